@@ -22,7 +22,7 @@ from fairast_scale.algorithms.newton import logistic
 from fairast_scale.algorithms.post.reject_option import search_grid
 from fairast_scale.algorithms.pre import disparate_impact_remover as repairer
 from fairast_scale.algorithms.pre.optimized_preprocessing import solve_mapping
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 from tests.algorithms import peers
 from tests.algorithms.planted import SIDES, dataset, problem_for
 

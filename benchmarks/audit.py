@@ -15,7 +15,7 @@ import pandas as pd
 
 import fairast_scale as fs
 from benchmarks.harness import DATA, FAIRAST, lending_folder, report, timed, watched
-from fairast_scale.audit.result import Audit
+from fairast_scale.analyses.audit.result import Audit
 
 PROTECTED = ["SEX", "RAC1P"]
 RATES = ("tpr", "fpr", "fnr", "tnr", "ppv", "fdr")

@@ -15,12 +15,12 @@ from sklearn.linear_model import LogisticRegression
 import fairast_scale as fs
 from benchmarks.harness import DATA
 from benchmarks.tables import TABLES
-from fairast_connectors.tasks import compute
-from fairast_scale.measures.rates import rate
-from fairast_scale.prepare.encoding import Encoder
-from fairast_scale.prepare.people import People
-from fairast_scale.selection.options import TrainingOptions
-from fairast_scale.selection.study import run_study
+from fairast_connectors.runtime.tasks import compute
+from fairast_scale.model.encoding import Encoder
+from fairast_scale.stats.rates import rate
+from fairast_scale.training.options import TrainingOptions
+from fairast_scale.training.people import People
+from fairast_scale.training.study import run_study
 
 SEEDS = 5
 OXONFAIR_GROUPS = 5

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 import fairast_scale as fs
 from benchmarks.harness import lending_folder, report, timed
-from fairast_connectors.output import write_table
+from fairast_connectors.output.write import write_table
 
 
 def decide(rows: pa.Table) -> tuple[pa.Table, None]:

@@ -10,21 +10,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import fairast_connectors
-from fairast_scale.audit.options import AuditOptions
+from fairast_scale.analyses.audit.options import AuditOptions
+from fairast_scale.analyses.individual.options import IndividualOptions
 from fairast_scale.cluster import check_cluster
-from fairast_scale.individual.options import IndividualOptions
-from fairast_scale.selection.options import CompareOptions, RecommendOptions, TrainingOptions
+from fairast_scale.schema.spec import Spec
 from fairast_scale.source import SourceOptions
-from fairast_scale.spec import Spec
+from fairast_scale.training.options import CompareOptions, RecommendOptions, TrainingOptions
 
 if TYPE_CHECKING:
     from fairast_connectors.table import Table
-    from fairast_scale.audit.result import Audit
-    from fairast_scale.individual.result import IndividualFairness
+    from fairast_scale.analyses.audit.result import Audit
+    from fairast_scale.analyses.individual.result import IndividualFairness
+    from fairast_scale.analyses.predict.run import Prediction
+    from fairast_scale.analyses.profile.result import Profile
+    from fairast_scale.analyses.recommend.results import Comparison, Mitigation, Recommendation
     from fairast_scale.model.fitted import Model
-    from fairast_scale.model.scoring import Prediction
-    from fairast_scale.profile.result import Profile
-    from fairast_scale.selection.results import Comparison, Mitigation, Recommendation
 
 
 def read(source: Any, **options: Any) -> Table:
@@ -39,42 +39,42 @@ def read(source: Any, **options: Any) -> Table:
 
 def profile(source: Any, spec: Spec) -> Profile:
     """Summarise the columns, and the label's base rate in each group."""
-    from fairast_scale.profile.result import profile_table
+    from fairast_scale.analyses.profile.result import profile_table
 
     return profile_table(read(source), spec)
 
 
 def audit(source: Any, spec: Spec, **options: Any) -> Audit:
     """Test decisions already made for disparities between groups. See `AuditOptions`."""
-    from fairast_scale.audit.run import audit_table
+    from fairast_scale.analyses.audit.run import audit_table
 
     return audit_table(read(source), spec, AuditOptions.of(options))
 
 
 def individual_fairness(source: Any, spec: Spec, **options: Any) -> IndividualFairness:
     """Measure whether similar people get the same outcome. See `IndividualOptions`."""
-    from fairast_scale.individual.run import measure_table
+    from fairast_scale.analyses.individual.run import measure_table
 
     return measure_table(read(source), spec, IndividualOptions.of(options))
 
 
 def recommend(source: Any, spec: Spec, **options: Any) -> Recommendation:
     """Race the mitigation algorithms that suit the table, and test the best. See `RecommendOptions`."""
-    from fairast_scale.selection.recommend import recommend_for
+    from fairast_scale.analyses.recommend.run import recommend_for
 
     return recommend_for(read(source), spec, RecommendOptions.of(options))
 
 
 def compare(source: Any, spec: Spec, **options: Any) -> Comparison:
     """Measure every algorithm and the baseline over repeated 70/30 splits. See `CompareOptions`."""
-    from fairast_scale.selection.compare import compare_on
+    from fairast_scale.analyses.recommend.compare import compare_on
 
     return compare_on(read(source), spec, CompareOptions.of(options))
 
 
 def mitigate(source: Any, spec: Spec, **options: Any) -> Mitigation:
     """Fit and test one ``algorithm``. The result's ``model`` predicts and can be saved. See `TrainingOptions`."""
-    from fairast_scale.selection.mitigate import mitigate_with
+    from fairast_scale.analyses.recommend.mitigate import mitigate_with
 
     return mitigate_with(read(source), spec, TrainingOptions.of(options))
 
@@ -88,6 +88,6 @@ def load_model(path: str | Path, *, trust: tuple[str, ...] = ()) -> Model:
 
 def predict(model: Model, source: Any, output: str | Path, *, id: str | None = None) -> Prediction:
     """Write a model's decisions for a table of any size to Parquet or CSV, whole or not at all."""
-    from fairast_scale.model.scoring import write_decisions
+    from fairast_scale.analyses.predict.run import write_decisions
 
     return write_decisions(model, read(source), str(output), id)

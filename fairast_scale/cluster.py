@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 from fairast_scale.options import Options, option
 from fairast_scale.version import __version__
 
@@ -66,7 +66,7 @@ def _connect(address: str) -> Any:
 
 def check_cluster() -> None:
     """Refuse an active cluster on which any process lacks this version of the package."""
-    from fairast_connectors.tasks import active_client
+    from fairast_connectors.runtime.tasks import active_client
 
     if (client := active_client()) is None:
         return

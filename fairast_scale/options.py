@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, Self
 
-from fairast_connectors.errors import InputError, unknown_name
+from fairast_connectors.runtime.errors import InputError, unknown_name
 
 
 @dataclass(frozen=True)

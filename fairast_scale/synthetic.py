@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairast_connectors.table import Snapshot, Table
-from fairast_scale.spec import Spec
+from fairast_scale.schema.spec import Spec
 
 BLOCK_ROWS = 500_000
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 from pyarrow import parquet
 
-from fairast_scale.report.catalogue import grid
+from fairast_scale.analyses.catalogue import grid
 from fairast_scale.synthetic import lending_table
 from tests.support import ROOT
 

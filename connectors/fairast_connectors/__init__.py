@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from fairast_connectors.errors import InputError, RunError, refuse_options
+from fairast_connectors.runtime.errors import InputError, RunError, refuse_options
 
 if TYPE_CHECKING:
     from fairast_connectors.table import Table
@@ -38,7 +38,7 @@ def read(source: Any, *, where: str | None = None, **options: Any) -> Table:
 
 def _open(source: Any, condition: Any, options: dict[str, Any]) -> Table:
     if isinstance(source, str):
-        from fairast_connectors.files import open_files
+        from fairast_connectors.files.formats import open_files
 
         return open_files(source, condition, options)
     from fairast_connectors.frames import open_frame
@@ -51,7 +51,7 @@ def _open(source: Any, condition: Any, options: dict[str, Any]) -> Table:
 def _database_url(source: str) -> str | None:
     import fsspec
 
-    from fairast_connectors.locations import LOCAL, Location, protocol_of
+    from fairast_connectors.runtime.locations import LOCAL, Location, protocol_of
 
     protocol = protocol_of(source)
     if protocol != LOCAL:

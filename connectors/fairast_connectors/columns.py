@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairast_connectors.errors import listing
+from fairast_connectors.runtime.errors import listing
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from fairast_connectors.columns import conform, distinct_names, freeze, left_out_note, plain_type, thaw
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
+from fairast_connectors.runtime.tasks import active_client, persist, task
 from fairast_connectors.table import Held, Snapshot, Table, rows_per_part
-from fairast_connectors.tasks import active_client, persist, task
 
 if TYPE_CHECKING:
     import pandas as pd

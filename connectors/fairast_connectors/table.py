@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyarrow as pa
 from dask.delayed import Delayed
 
-from fairast_connectors.errors import SnapshotLost, unknown_name
-from fairast_connectors.tasks import compute, task
+from fairast_connectors.runtime.errors import SnapshotLost, unknown_name
+from fairast_connectors.runtime.tasks import compute, task
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fairast_connectors.locations import Location
+    from fairast_connectors.runtime.locations import Location
 
 T = TypeVar("T")
 

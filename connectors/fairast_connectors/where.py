@@ -18,9 +18,9 @@ from dask.delayed import Delayed
 from sqlglot import exp
 
 from fairast_connectors.columns import is_text
-from fairast_connectors.errors import InputError, unknown_name
+from fairast_connectors.runtime.errors import InputError, unknown_name
+from fairast_connectors.runtime.tasks import task
 from fairast_connectors.table import Part, Snapshot, Table
-from fairast_connectors.tasks import task
 
 _SANDBOX: dict[str, Any] = {
     "enable_external_access": False,

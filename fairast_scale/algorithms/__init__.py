@@ -19,7 +19,7 @@ from fairast_scale.algorithms.pre.fair_representations import FairRepresentation
 from fairast_scale.algorithms.pre.indfair import IndFair
 from fairast_scale.algorithms.pre.optimized_preprocessing import OptimizedPreprocessing
 from fairast_scale.algorithms.pre.reweighing import Reweighing
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 
 __all__ = ["CATALOGUE", "Algorithm", "Card", "Measure", "PostProcessor", "Scorer"]
 

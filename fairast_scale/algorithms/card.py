@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 
 LARGE_CARTESIAN_SIZE = 10**7
 

@@ -14,7 +14,7 @@ from fairast_scale.algorithms.estimator import Estimator
 from fairast_scale.algorithms.learners import score
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Codes, Floats
-from fairast_scale.measures.goal import Goal
+from fairast_scale.stats.goal import Goal
 
 
 @dataclass(kw_only=True, eq=False)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from fairast_scale.arrays import Codes, Flags, Floats, Keys
-from fairast_scale.measures.rates import count_outcomes
+from fairast_scale.stats.rates import count_outcomes
 
 State = dict[str, Any]
 """What was learned: arrays, numbers, strings, and lists and dictionaries of those. Never rows."""

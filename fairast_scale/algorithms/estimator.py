@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 from fairast_scale.algorithms.card import Card
 from fairast_scale.algorithms.data import NO_GROUP, Inputs, Layout, Rows
 from fairast_scale.algorithms.learners import Learner
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Codes, Floats
-from fairast_scale.measures.goal import Goal
-from fairast_scale.measures.names import Measure
 from fairast_scale.options import as_tuple
+from fairast_scale.stats.goal import Goal
+from fairast_scale.stats.measures import Measure
 
 if TYPE_CHECKING:
     from fairast_scale.algorithms.contract import Rule
@@ -83,7 +83,7 @@ class Estimator:
 
     def predict(self, X: Any, sensitive_features: Any = None) -> Any:
         """Decide. A random draw depends on the row's features alone, never on its place in the batch."""
-        from fairast_scale.prepare.hashing import hash_matrix, uniform
+        from fairast_scale.schema.hashing import hash_matrix, uniform
 
         inputs = self._inputs(X, sensitive_features)
         favored = uniform(hash_matrix(inputs.x), self.random_state or 0) < self.rule_.chance(inputs)

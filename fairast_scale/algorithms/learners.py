@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 from fairast_scale.algorithms.data import State
 from fairast_scale.algorithms.newton import fit_logistic, linear, sigmoid
 from fairast_scale.arrays import Flags, Floats

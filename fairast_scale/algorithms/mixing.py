@@ -9,8 +9,8 @@ from fairast_scale.algorithms.data import Rows, State
 from fairast_scale.algorithms.learners import constant, score
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Floats
-from fairast_scale.measures.gaps import standard_errors, views
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.gaps import standard_errors, views
+from fairast_scale.stats.measures import Measure
 
 _SMALL_GROUP_PRICE = 4.0
 

@@ -10,10 +10,10 @@ from fairast_scale.algorithms.data import Layout, Rows, State
 from fairast_scale.algorithms.learners import Learner, score
 from fairast_scale.algorithms.thresholds import Ranked, quantile_thresholds
 from fairast_scale.arrays import Codes, Flags, Floats
-from fairast_scale.measures.gaps import distance, noise
-from fairast_scale.measures.goal import Goal, is_degenerate, lift
-from fairast_scale.measures.names import Measure
-from fairast_scale.measures.rates import rate
+from fairast_scale.stats.gaps import distance, noise
+from fairast_scale.stats.goal import Goal, is_degenerate, lift
+from fairast_scale.stats.measures import Measure
+from fairast_scale.stats.rates import rate
 
 FOLDS = 3
 APPROVAL_SLACK = 0.005

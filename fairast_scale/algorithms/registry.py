@@ -5,10 +5,10 @@ from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Any
 
-from fairast_connectors.errors import InputError, unknown_name
+from fairast_connectors.runtime.errors import InputError, unknown_name
 from fairast_scale.algorithms import CATALOGUE
 from fairast_scale.algorithms.contract import Algorithm
-from fairast_scale.measures.names import squeeze
+from fairast_scale.stats.measures import squeeze
 
 ALGORITHM_GROUP = "fairast_scale.algorithms"
 MODEL_GROUP = "fairast_scale.models"

@@ -16,16 +16,16 @@ from typing import Any
 
 import numpy as np
 
-from fairast_connectors.errors import InputError, listing
-from fairast_connectors.output import read_bytes, write_bytes
+from fairast_connectors.output.write import read_bytes, write_bytes
+from fairast_connectors.runtime.errors import InputError, listing
 from fairast_scale.algorithms.contract import Baseline, Rule
 from fairast_scale.algorithms.registry import by_name, installed
+from fairast_scale.model.encoding import CategoryCode, Encoder, NumberCode
 from fairast_scale.model.fitted import Model
-from fairast_scale.prepare.encoding import CategoryCode, Encoder, NumberCode
-from fairast_scale.prepare.features import Feature
-from fairast_scale.prepare.groups import Groups
-from fairast_scale.prepare.levels import LevelReader, Levels
-from fairast_scale.results import plain
+from fairast_scale.records import plain
+from fairast_scale.schema.features import Feature
+from fairast_scale.schema.groups import Groups
+from fairast_scale.schema.levels import LevelReader, Levels
 from fairast_scale.version import __version__
 
 FORMAT, FORMAT_VERSION = "fairast-model", 1

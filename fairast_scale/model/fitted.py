@@ -12,16 +12,16 @@ import numpy as np
 import pyarrow as pa
 
 from fairast_connectors import read
-from fairast_connectors.errors import InputError, listing
+from fairast_connectors.runtime.errors import InputError, listing
+from fairast_connectors.runtime.tasks import compute
 from fairast_connectors.table import Table
-from fairast_connectors.tasks import compute
 from fairast_scale.algorithms.contract import Rule
 from fairast_scale.algorithms.data import NO_GROUP, Inputs
 from fairast_scale.arrays import Codes, Flags, Floats
-from fairast_scale.prepare.encoding import CategoryCode, Encoder, NumberCode
-from fairast_scale.prepare.features import read_features
-from fairast_scale.prepare.groups import Groups
-from fairast_scale.prepare.hashing import hash_identifiers, hash_rows, uniform
+from fairast_scale.model.encoding import CategoryCode, Encoder, NumberCode
+from fairast_scale.schema.features import read_features
+from fairast_scale.schema.groups import Groups
+from fairast_scale.schema.hashing import hash_identifiers, hash_rows, uniform
 
 _BATCH_CELLS = 4_000_000
 

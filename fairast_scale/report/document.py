@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
-from fairast_connectors.errors import listing
+from fairast_connectors.runtime.errors import listing
 
 
 @dataclass(frozen=True)
@@ -102,12 +101,6 @@ class Document:
     findings: Sequence[str]
     """What was found, in plain words. It comes first."""
     sections: Sequence[Section]
-
-
-def lay_out(result: Mapping[str, Any]) -> Document:
-    """Lay out a result's `to_dict()`, with the module that is named after its kind."""
-    document: Document = import_module(f"fairast_scale.report.{result['kind']}").lay_out(result)
-    return document
 
 
 def number(value: float | None, digits: int = 3) -> str:

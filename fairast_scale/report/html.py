@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fairast_scale.report import charts
 from fairast_scale.report.document import Document
-from fairast_scale.report.terminal import inert
+from fairast_scale.report.terminal import escape_controls
 
 
 def render(document: Document) -> str:
@@ -36,4 +36,4 @@ def _templates() -> Environment:
 
 def _shown(value: Any) -> Any:
     """Spell out control characters, which could reorder the words of a finding. Markup is a subclass, and passes."""
-    return inert(value) if type(value) is str else value
+    return escape_controls(value) if type(value) is str else value

@@ -5,8 +5,8 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fairast_connectors.output import as_cell_text
-from fairast_scale.results import plain
+from fairast_connectors.output.write import as_cell_text
+from fairast_scale.records import plain
 
 
 def to_csv(records: Sequence[Mapping[str, Any]]) -> str:

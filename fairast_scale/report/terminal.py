@@ -15,7 +15,7 @@ MAX_ROWS = 40
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Spell out the characters that a terminal would act on."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
@@ -24,20 +24,20 @@ def show(document: Document, console: Console | None = None) -> None:
     console = console or Console(highlight=False)
     if not console.is_terminal:
         console.width = max(console.width, 120)
-    console.print(Text(inert(document.title), style="bold underline"))
+    console.print(Text(escape_controls(document.title), style="bold underline"))
     for finding in document.findings:
-        console.print(Text(inert(finding)))
+        console.print(Text(escape_controls(finding)))
     for section in document.sections:
         blocks = [block for block in section.blocks if isinstance(block, str | Grid | Bullets)]
         if section.detail or not blocks:
             continue
-        console.print(Text("\n" + inert(section.title), style="bold"))
+        console.print(Text("\n" + escape_controls(section.title), style="bold"))
         for block in blocks:
             if isinstance(block, Grid):
                 console.print(_table(block))
             else:
                 for line in [block] if isinstance(block, str) else [f"- {item}" for item in block.items]:
-                    console.print(Text(inert(line)))
+                    console.print(Text(escape_controls(line)))
 
 
 def as_text(document: Document) -> str:
@@ -51,7 +51,7 @@ def _table(grid: Grid) -> Table:
     caption = f"{hidden:,} more rows are in --json and --html" if hidden > 0 else None
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, caption=caption)
     for at, name in enumerate(grid.header):
-        table.add_column(Text(inert(name)), justify="left" if at < grid.labels else "right", overflow="fold")
+        table.add_column(Text(escape_controls(name)), justify="left" if at < grid.labels else "right", overflow="fold")
     for row in grid.rows[:MAX_ROWS]:
-        table.add_row(*(Text(inert(cell)) for cell in row))
+        table.add_row(*(Text(escape_controls(cell)) for cell in row))
     return table

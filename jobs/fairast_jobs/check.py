@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from fairast_connectors.errors import InputError
-from fairast_connectors.output import check_writable
+from fairast_connectors.output.write import check_writable
+from fairast_connectors.runtime.errors import InputError
 from fairast_jobs.history.database import connected, history_file, revision
 from fairast_jobs.jobfile.job import Job, Scan
 from fairast_jobs.jobfile.locations import Location

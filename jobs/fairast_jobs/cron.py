@@ -5,7 +5,7 @@ from datetime import UTC, datetime, tzinfo
 
 from cronsim import CronSim, CronSimError
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 
 
 @dataclass(frozen=True)

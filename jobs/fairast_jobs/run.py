@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import UTC, date, datetime
 
-from fairast_connectors.errors import InputError, RunError
+from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_jobs.history.journal import AlertChanges, Journal
 from fairast_jobs.history.store import Row, open_history
 from fairast_jobs.jobfile.job import Job
@@ -14,8 +14,8 @@ from fairast_jobs.notify.deliver import deliver_alerts, deliver_metrics
 from fairast_jobs.records import Outcome, Status, overall
 from fairast_jobs.scanning.reports import Reports
 from fairast_jobs.scanning.scan import Context, run_scan
+from fairast_scale.analyses.result import versions
 from fairast_scale.cluster import running_on
-from fairast_scale.results import versions
 
 LOCK_SECONDS = 1.0
 """Long enough to outwait `fairast history`, which takes the lock for a moment to see whether a run is alive."""

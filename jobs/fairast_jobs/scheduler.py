@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 from fairast_jobs.history.journal import Journal
 from fairast_jobs.history.store import open_history
 from fairast_jobs.jobfile.job import Job
-from fairast_scale.report.terminal import inert
+from fairast_scale.report.terminal import escape_controls
 
 TICK_SECONDS = 0.2
 """The clock is read again this often, so that a suspended machine or a corrected clock is noticed."""
@@ -75,7 +75,9 @@ class Timetable:
         return moment.astimezone(self.job.zone).isoformat(timespec="seconds")
 
     def log(self, message: str) -> None:
-        print(inert(f"{self.local(datetime.now(UTC))} {self.job.name}: {message}"), file=sys.stderr, flush=True)
+        print(
+            escape_controls(f"{self.local(datetime.now(UTC))} {self.job.name}: {message}"), file=sys.stderr, flush=True
+        )
 
 
 def keep_schedule(jobs: Sequence[Job], launcher: Launcher) -> None:

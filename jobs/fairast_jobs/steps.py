@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import fairast_scale as fs
-from fairast_scale.audit.options import AuditOptions
-from fairast_scale.individual.options import IndividualOptions
+from fairast_scale.analyses.audit.options import AuditOptions
+from fairast_scale.analyses.individual.options import IndividualOptions
 from fairast_scale.options import Options
-from fairast_scale.selection.options import CompareOptions, RecommendOptions
+from fairast_scale.training.options import CompareOptions, RecommendOptions
 
 
 @dataclass(frozen=True)

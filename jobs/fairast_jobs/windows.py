@@ -8,7 +8,7 @@ from datetime import date, timedelta
 
 from dateutil.relativedelta import relativedelta
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 
 _UNITS = {
     "day": relativedelta(days=1),

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 from tests.algorithms.planted import SIDES
 
 ROC_METRICS = {

@@ -6,7 +6,7 @@ import pandas as pd
 from fairast_scale.algorithms.data import Layout, Rows
 from fairast_scale.algorithms.learners import Learner
 from fairast_scale.algorithms.problem import Problem
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 
 SIDES = {"unprivileged_groups": [{"g": 0}], "privileged_groups": [{"g": 1}]}
 

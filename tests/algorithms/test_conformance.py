@@ -17,8 +17,8 @@ from sklearn.preprocessing import StandardScaler
 
 from fairast_scale.algorithms import CATALOGUE
 from fairast_scale.algorithms.data import Inputs
-from fairast_scale.measures.goal import Goal
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.goal import Goal
+from fairast_scale.stats.measures import Measure
 from tests.algorithms.planted import planted, problem_for
 from tests.support import need
 

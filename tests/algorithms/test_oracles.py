@@ -18,7 +18,7 @@ from fairast_scale.algorithms.newton import fit_logistic
 from fairast_scale.algorithms.post import calibrated_equalized_odds, reject_option
 from fairast_scale.algorithms.pre import disparate_impact_remover as repairer
 from fairast_scale.algorithms.pre import fair_representations, optimized_preprocessing, reweighing
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 from tests.algorithms import peers
 from tests.algorithms.planted import SIDES, dataset, planted, problem_for
 from tests.support import need

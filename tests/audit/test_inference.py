@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint, proportions_ztest
 
-from fairast_scale.measures.inference import Proportions, difference_interval, p_value, pooled_z, ratio_interval
+from fairast_scale.stats.inference import Proportions, difference_interval, p_value, pooled_z, ratio_interval
 
 LARGE = [(48, 80, 12, 40), (400, 1000, 500, 1000), (30_000, 10**6, 29_000, 10**6), (25, 60, 900, 1500)]
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.stats.contingency import association
 
-from fairast_scale.measures.proxies import proxy_strength
+from fairast_scale.stats.proxies import proxy_strength
 from tests.audit.frames import audit
 from tests.support import Cut
 

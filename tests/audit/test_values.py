@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 
 import fairast_scale as fs
-from fairast_scale.prepare.features import Feature
-from fairast_scale.prepare.levels import LevelReader
-from fairast_scale.prepare.people import ScoreRule
+from fairast_scale.schema.features import Feature
+from fairast_scale.schema.levels import LevelReader
+from fairast_scale.training.people import ScoreRule
 from tests.audit.frames import assert_close, audit, groups
 from tests.support import Cut
 

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from fairast_scale.algorithms.data import Rows
-from fairast_scale.measures.gaps import distance
-from fairast_scale.measures.names import Measure
-from fairast_scale.measures.rates import count_outcomes
-from fairast_scale.measures.summary import Yardstick, distance_interval
+from fairast_scale.stats.gaps import distance
+from fairast_scale.stats.measures import Measure
+from fairast_scale.stats.rates import count_outcomes
+from fairast_scale.stats.summary import GroupContrast, distance_interval
 from tests.algorithms.planted import SIDES, dataset
 
-TWO = Yardstick(np.array([0, 1]), np.ones(2, bool))
+TWO = GroupContrast(np.array([0, 1]), np.ones(2, bool))
 
 
 def decisions(seed, n_groups, n=400):
@@ -54,7 +54,7 @@ def test_measures_from_added_counts_match_aif360_and_scikit_learn(seed, cut):
 def test_the_worst_group_is_the_worst_of_all_pairs(seed):
     group, truth, decision = decisions(seed, 5)
     counts = count_outcomes(group, truth, decision, n_groups=5)
-    worst = Yardstick(np.array([0, 0, 0, 1, 1]), np.ones(5, bool)).measures(counts)["worst_group"]
+    worst = GroupContrast(np.array([0, 0, 0, 1, 1]), np.ones(5, bool)).measures(counts)["worst_group"]
     pairs = (np.isin(group, pair) for pair in combinations(range(5), 2))
     odds = [
         fairlearn.equalized_odds_difference(truth[at], decision[at], sensitive_features=group[at], agg="mean")

@@ -5,21 +5,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairast_scale as fs
-from fairast_connectors.tasks import compute
-from fairast_scale.prepare.features import Feature
-from fairast_scale.prepare.hashing import hash_column
-from fairast_scale.prepare.levels import LevelReader
-from fairast_scale.prepare.people import PeopleReader
-from fairast_scale.prepare.row_keys import plan_keys
-from fairast_scale.prepare.splits import Splitter, stratified_order
-from fairast_scale.profile.survey import Survey
+from fairast_connectors.runtime.tasks import compute
+from fairast_scale.aggregate.summary import LabelSummary
+from fairast_scale.schema.features import Feature
+from fairast_scale.schema.hashing import hash_column
+from fairast_scale.schema.levels import LevelReader
+from fairast_scale.training.people import PeopleReader
+from fairast_scale.training.row_keys import plan_keys
+from fairast_scale.training.splits import Splitter, stratified_order
 from tests.support import Cut
 
 
 def split(frame, cuts=(), ordered=True, most=10**6, identifier=None):
     table, spec = Cut(frame, cuts, ordered), fs.Spec(label="y", favorable=1, protected="g", id=identifier, feature="x")
     with table.open(table.columns) as snapshot:
-        survey = Survey.take(table, snapshot, spec)
+        survey = LabelSummary.take(table, snapshot, spec)
         keys, contexts = plan_keys(table, snapshot, survey)
         reader = PeopleReader([Feature(LevelReader("x"), True)], survey.groups, survey.label)
         return compute([Splitter(reader, keys, survey.counts.ravel(), most).draw(snapshot, contexts, 0)], "")[0]

@@ -18,8 +18,8 @@ import fairast_scale as fs
 from fairast_connectors.sql import snapshot as sql_snapshot
 from fairast_connectors.sql.postgres import Postgres
 from fairast_connectors.sql.statements import Source
-from fairast_scale.prepare.cells import count_cells
-from fairast_scale.prepare.levels import LevelReader
+from fairast_scale.aggregate.counts import count_cells
+from fairast_scale.schema.levels import LevelReader
 from fairast_scale.synthetic import LENDING_SPEC, lending_table
 from tests.databases.engines import in_order, read_parts
 from tests.files.test_object_store import store  # noqa: F401

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import fairast_scale as fs
-from fairast_connectors.tasks import compute
+from fairast_connectors.runtime.tasks import compute
 from fairast_scale.synthetic import lending_table
 from tests.databases.engines import in_order, kill, read_parts, sessions
 from tests.support import FAIRAST, Cluster, fairast, wait_until

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pytest
 
 import fairast_scale as fs
+from fairast_connectors.runtime.tasks import compute
 from fairast_connectors.sql import postgres as backend
 from fairast_connectors.sql.spool import Spooled
-from fairast_connectors.tasks import compute
 from fairast_scale.synthetic import LENDING_SPEC, lending_table
 from tests.databases.engines import in_order, read_parts, sessions
 from tests.support import wait_until

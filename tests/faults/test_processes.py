@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import fairast_scale as fs
-from fairast_connectors import tasks
+from fairast_connectors.runtime import tasks
 from fairast_scale.cluster import ClusterOptions, running_on
 from tests.selection.loans import QUICK, ROLES, SPEC, loans
 from tests.support import FAIRAST, ROOT, Cluster, Cut, fairast, fairast_json, wait_until

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import fairast_scale as fs
-from fairast_connectors.tasks import compute
+from fairast_connectors.runtime.tasks import compute
 from fairast_scale.synthetic import LENDING_SPEC, lending_table
 from tests.support import Cluster, Cut
 

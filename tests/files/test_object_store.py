@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fairast_scale as fs
-from fairast_connectors.output import check_writable, read_bytes, write_bytes, write_table
+from fairast_connectors.output.write import check_writable, read_bytes, write_bytes, write_table
 from fairast_scale.synthetic import LENDING_SPEC, lending_table
 from tests.support import fairast, fairast_json
 

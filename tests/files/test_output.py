@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fairast_scale as fs
-from fairast_connectors.output import as_cell_text, check_writable, read_bytes, write_bytes, write_table
+from fairast_connectors.output.write import as_cell_text, check_writable, read_bytes, write_bytes, write_table
 from fairast_scale.synthetic import lending_table
 from tests.support import Cut, wait_until
 
@@ -65,7 +65,7 @@ def test_a_failed_run_leaves_the_earlier_output(tmp_path, name, fault):
 WRITER = """
 import resource, sys, time
 from fairast_connectors import RunError, read, table
-from fairast_connectors.output import write_table
+from fairast_connectors.output.write import write_table
 from fairast_scale.synthetic import lending_table
 
 def transform(rows):

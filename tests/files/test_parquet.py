@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fairast_scale as fs
-from fairast_connectors.tasks import compute
+from fairast_connectors.runtime.tasks import compute
 from fairast_scale.synthetic import LENDING_SPEC, lending_table
 
 LOANS = lending_table(1000)

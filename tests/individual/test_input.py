@@ -138,7 +138,7 @@ def test_spellings_of_a_category_are_one():
 def test_kernels_run_from_an_install_that_cannot_be_written(home_is_writable, tmp_path):
     # A file in a folder's place stops root too, as permissions would not.
     shutil.copytree(ROOT / "fairast_scale", tmp_path / "fairast_scale", ignore=shutil.ignore_patterns("__pycache__"))
-    (blocked := tmp_path / "fairast_scale/individual/__pycache__").touch()
+    (blocked := tmp_path / "fairast_scale/neighbors/__pycache__").touch()
     cache = tmp_path / "cache" if home_is_writable else blocked
     environment = {**os.environ, "XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": ""}
     code = "import numpy; from fairast_scale.individual import tree; print(tree.occupied(numpy.array([[0, 3]]), 0))"

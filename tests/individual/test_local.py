@@ -2,13 +2,13 @@ import pickle
 
 import numpy as np
 import pytest
+from fairast_scale.individual import local
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from fairast_scale.individual import local
-from fairast_scale.individual.pairs import Block, count_pairs
-from fairast_scale.individual.points import Entries, limit_of
+from fairast_scale.neighbors.pairs import Block, count_pairs
+from fairast_scale.neighbors.points import Entries, limit_of
 from tests.individual import oracle
 
 RADII = st.sampled_from([0, 0.1, 0.2, 0.3, 0.5, 1, 1.1, 2**0.5, 3])

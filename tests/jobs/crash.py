@@ -15,7 +15,7 @@ import alembic.command
 import alembic.config  # noqa: F401
 from sqlalchemy import Engine, event
 
-import fairast_connectors.files  # noqa: F401
+import fairast_connectors.files.formats  # noqa: F401
 from fairast_jobs.jobfile.load import load_job
 from fairast_jobs.notify import webhook  # noqa: F401
 from fairast_jobs.run import run_job

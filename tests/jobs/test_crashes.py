@@ -3,7 +3,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 from fairast_jobs.history.store import open_history
 from fairast_jobs.jobfile.load import load_job
 from tests.jobs.support import decisions, run, save, write_job

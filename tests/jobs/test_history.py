@@ -10,7 +10,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy.exc import DBAPIError
 
-from fairast_connectors.errors import InputError, RunError
+from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_jobs.cli.main import fairast as cli
 from fairast_jobs.history import migrations
 from fairast_jobs.history.store import open_history

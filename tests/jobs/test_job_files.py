@@ -10,14 +10,14 @@ import tomlkit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 from fairast_jobs.cli.main import fairast as cli
 from fairast_jobs.jobfile.load import load_job
 from fairast_jobs.jobfile.locations import Location
 from fairast_jobs.jobfile.schema import ScanSection, json_schema
 from fairast_jobs.steps import STEPS
+from fairast_scale.schema.spec import Spec
 from fairast_scale.source import SourceOptions
-from fairast_scale.spec import Spec
 from tests.jobs.support import EXAMPLES, SCAN, days_ago, decisions, run, save, write_job
 from tests.support import fairast, fairast_json
 

@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 import psutil
 import pytest
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 from fairast_jobs.jobfile.load import load_job
 from fairast_jobs.scheduler import Timetable
 from tests.jobs.support import decisions, run, save, write_job

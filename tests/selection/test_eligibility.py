@@ -8,8 +8,8 @@ import fairast_scale as fs
 from fairast_scale.algorithms import CATALOGUE
 from fairast_scale.algorithms.card import Facts
 from fairast_scale.algorithms.registry import by_name
-from fairast_scale.selection.eligibility import objections
-from fairast_scale.selection.options import RecommendOptions
+from fairast_scale.training.eligibility import objections
+from fairast_scale.training.options import RecommendOptions
 from tests.selection.loans import SPEC, loans, spec
 
 SMALL = Facts(1, 2, 1, 1, numerical_features=0, class_balance=1.0, cartesian_size=1000)

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fairast_scale.measures.goal import Goal
-from fairast_scale.measures.names import Measure
-from fairast_scale.measures.summary import Yardstick
-from fairast_scale.selection.merit import Merit, assess, rank
-from fairast_scale.selection.samples import Trial
-from fairast_scale.selection.treatment import Treatment
+from fairast_scale.stats.goal import Goal
+from fairast_scale.stats.measures import Measure
+from fairast_scale.stats.summary import GroupContrast
+from fairast_scale.training.merit import CandidateScore, assess, rank
+from fairast_scale.training.samples import Trial
+from fairast_scale.training.treatment import GroupPooling
 
 TOLERANCE = 0.02
 
@@ -21,7 +21,9 @@ def forecast(true_gap, table_rows, tuned_away=False):
     study = SimpleNamespace(
         goal=Goal(Measure.TPR, TOLERANCE),
         options=SimpleNamespace(thesis=False),
-        recipe=SimpleNamespace(treatment=Treatment(np.arange(2), Yardstick(np.arange(2), np.ones(2, bool)), False)),
+        recipe=SimpleNamespace(
+            treatment=GroupPooling(np.arange(2), GroupContrast(np.arange(2), np.ones(2, bool)), False)
+        ),
         inspection=SimpleNamespace(rows=0.7 * table_rows),
         survey=SimpleNamespace(rows_used=table_rows),
     )
@@ -32,7 +34,7 @@ def forecast(true_gap, table_rows, tuned_away=False):
         return np.concatenate([np.stack([each - selected, selected], axis=-1), np.zeros((1, 2, 2))])
 
     trials = [Trial(None, 1.0, counts(2_000, tuned_away), counts(2_000), None) for _ in range(200)]
-    return Merit.mean([assess(study, trial, trial) for trial in trials])
+    return CandidateScore.mean([assess(study, trial, trial) for trial in trials])
 
 
 def test_the_noise_of_a_sample_is_not_held_against_a_model_on_a_large_table():
@@ -54,6 +56,7 @@ def test_a_real_gap_does_not_shrink_with_the_noise(table_rows):
 def test_utility_is_paid_only_for_a_gap_that_the_final_test_could_tell_apart(final_error, first):
     study = SimpleNamespace(goal=Goal(Measure.TPR, TOLERANCE), options=SimpleNamespace(thesis=False))
     merits = [
-        Merit(gap, utility, 0, final_error=final_error) for gap, utility in ((0.04, 0.7), (0.045, 0.8), (0.1, 0.9))
+        CandidateScore(gap, utility, 0, final_error=final_error)
+        for gap, utility in ((0.04, 0.7), (0.045, 0.8), (0.1, 0.9))
     ]
     assert rank(study, merits) == [first, 1 - first, 2]

@@ -67,7 +67,7 @@ def test_a_cluster_gives_the_embedded_result(cluster, tmp_path):
 
 def test_the_test_rows_play_no_part_in_choosing():
     """Two tables that differ in their test rows alone give the same race."""
-    from fairast_scale.prepare.hashing import hash_column, uniform
+    from fairast_scale.schema.hashing import hash_column, uniform
 
     table = Cut(LOANS).rows
     surely_test = uniform(hash_column(table, "applicant_id"), 0, 1) > 0.8

@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 
 PASSWORD_VARIABLE = "FAIRAST_DB_PASSWORD"
 _OWN_VARIABLES = {"postgresql": "PGPASSWORD", "postgres": "PGPASSWORD", "mysql": "MYSQL_PWD", "mariadb": "MYSQL_PWD"}

@@ -13,7 +13,7 @@ from typing import IO, ClassVar
 import pyarrow as pa
 from sqlalchemy import ClauseElement, Dialect
 
-from fairast_connectors.errors import RunError
+from fairast_connectors.runtime.errors import RunError
 from fairast_connectors.sql.address import Address
 from fairast_connectors.sql.faults import Dropped, Refused, check_wanted, retrying
 from fairast_connectors.sql.statements import Column, Expression, Select, Source, cast, sample_by_place, selecting

@@ -12,6 +12,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.base import PGDialect
 
+from fairast_connectors.runtime.tasks import slots
 from fairast_connectors.sql.backend import Backend, Batches, batch_rows
 from fairast_connectors.sql.faults import on_interrupt
 from fairast_connectors.sql.statements import (
@@ -27,7 +28,6 @@ from fairast_connectors.sql.statements import (
     decimal_type,
     named,
 )
-from fairast_connectors.tasks import slots
 
 MEMORY = "512MB"
 """By default DuckDB caches the file in up to four fifths of the machine's memory."""

@@ -9,8 +9,8 @@ from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from fairast_connectors.errors import RunError
-from fairast_connectors.tasks import cancelled
+from fairast_connectors.runtime.errors import RunError
+from fairast_connectors.runtime.tasks import cancelled
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, NoSuchModuleError, SQLAlchemyError
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.sql.backend import Backend, Batches, batch_rows
 from fairast_connectors.sql.faults import on_interrupt
 from fairast_connectors.sql.statements import (

@@ -16,7 +16,7 @@ from adbc_driver_manager import Error as AdbcError
 from adbc_driver_postgresql import StatementOptions, connect
 from sqlalchemy.dialects.postgresql.base import PGDialect
 
-from fairast_connectors.errors import SnapshotLost
+from fairast_connectors.runtime.errors import SnapshotLost
 from fairast_connectors.sql.backend import Backend, Batches, Shared
 from fairast_connectors.sql.faults import CONNECT_SECONDS, Refused, on_interrupt
 from fairast_connectors.sql.pages import plan_ranges

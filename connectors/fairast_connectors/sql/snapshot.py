@@ -14,14 +14,14 @@ from typing import Any
 import pyarrow as pa
 from dask.delayed import Delayed
 
-from fairast_connectors.errors import InputError, SnapshotLost, listing
+from fairast_connectors.runtime.errors import InputError, SnapshotLost, listing
+from fairast_connectors.runtime.tasks import active_client
 from fairast_connectors.sql import statements
 from fairast_connectors.sql.backend import Backend, Shared
 from fairast_connectors.sql.faults import Dropped, Refused, interruptible, retrying
 from fairast_connectors.sql.spool import Spool, dealt
 from fairast_connectors.sql.statements import INTEGER, TEXT, Column, Expression, schema_of, selecting
 from fairast_connectors.table import GroupedCounts, Part, Snapshot, Table
-from fairast_connectors.tasks import active_client
 
 CONNECTIONS = 16
 MAX_GROUPS = 200_000

@@ -14,10 +14,10 @@ import dask
 import pyarrow as pa
 from dask.delayed import Delayed
 
-from fairast_connectors.errors import RunError, SnapshotLost
+from fairast_connectors.runtime.errors import RunError, SnapshotLost
+from fairast_connectors.runtime.tasks import WORKER_PATIENCE, cluster_faults
 from fairast_connectors.sql.backend import conform
 from fairast_connectors.table import rows_per_part
-from fairast_connectors.tasks import WORKER_PATIENCE, cluster_faults
 
 PART_BYTES = 128 << 20
 

@@ -14,7 +14,7 @@ from adbc_driver_manager import Error as AdbcError
 from adbc_driver_sqlite import dbapi
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 
-from fairast_connectors.errors import SnapshotLost
+from fairast_connectors.runtime.errors import SnapshotLost
 from fairast_connectors.sql.backend import Backend, Batches, batch_rows
 from fairast_connectors.sql.faults import CONNECT_SECONDS, on_interrupt
 from fairast_connectors.sql.statements import (

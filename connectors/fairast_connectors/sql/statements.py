@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 
 Expression = sa.ColumnElement[Any]
 Select = sa.Select[Any]

@@ -14,7 +14,7 @@ from fairast_scale.algorithms.data import Inputs, Rows, State, blocks
 from fairast_scale.algorithms.newton import sigmoid
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Floats
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 
 BATCH = 128
 KEEP = 0.8

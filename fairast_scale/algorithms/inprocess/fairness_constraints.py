@@ -11,7 +11,7 @@ from fairast_scale.algorithms.data import Inputs, Rows, State, keep_columns, sum
 from fairast_scale.algorithms.newton import fit_logistic, linear, logistic, minimise, sigmoid
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Floats
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 
 
 def covariances(x: Floats, rows: Rows) -> Floats:

@@ -11,7 +11,7 @@ from fairast_scale.algorithms.mixing import mix_models, mixture, mixture_chance
 from fairast_scale.algorithms.newton import curvature, linear
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Flags, Floats
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 
 
 def audit(errors: Floats, sizes: Floats, n_rows: int) -> tuple[Flags, float]:

@@ -11,7 +11,7 @@ from fairast_scale.algorithms.inprocess.reduction import Reduction
 from fairast_scale.algorithms.learners import score
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Floats
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 
 _ZOOMS = (1.0, 0.25, 0.06)
 

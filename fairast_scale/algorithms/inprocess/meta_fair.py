@@ -10,9 +10,9 @@ from fairast_scale.algorithms.data import Inputs, Rows, State, sum_rows_by
 from fairast_scale.algorithms.newton import linear
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Floats, divide
-from fairast_scale.measures.goal import is_constant
-from fairast_scale.measures.names import Measure
-from fairast_scale.measures.rates import rate
+from fairast_scale.stats.goal import is_constant
+from fairast_scale.stats.measures import Measure
+from fairast_scale.stats.rates import rate
 
 _SEARCH_POINTS = 41
 

@@ -19,7 +19,7 @@ from fairast_scale.algorithms.newton import (
 )
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Flags, Floats
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 
 
 def evaluate(groups: list[tuple[Floats, Flags]], eta: float, flat: Floats) -> Evaluation:

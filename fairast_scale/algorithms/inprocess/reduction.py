@@ -9,7 +9,7 @@ from fairast_scale.algorithms.data import Rows, State
 from fairast_scale.algorithms.learners import constant, score
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Floats
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 
 
 class Oracle:

@@ -11,8 +11,8 @@ from fairast_scale.algorithms.data import Rows, State
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.algorithms.thresholds import quantile_thresholds
 from fairast_scale.arrays import Codes, Floats, divide
-from fairast_scale.measures.names import Measure
-from fairast_scale.measures.rates import rate
+from fairast_scale.stats.measures import Measure
+from fairast_scale.stats.rates import rate
 
 
 def mix_rates(scores: Floats, rows: Rows, cost: str) -> tuple[Floats, Floats]:

@@ -10,7 +10,7 @@ from fairast_scale.algorithms.data import Rows, State
 from fairast_scale.algorithms.mixing import mix_by_group
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Codes, Floats
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 
 # What refusing all, keeping, reversing and selecting all make of an unfavourable and a favourable decision.
 _POLICIES = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])

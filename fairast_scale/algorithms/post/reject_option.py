@@ -10,9 +10,9 @@ from fairast_scale.algorithms.data import Rows, State
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.algorithms.thresholds import Ranked, quantile_thresholds
 from fairast_scale.arrays import Codes, Floats
-from fairast_scale.measures.gaps import views
-from fairast_scale.measures.names import Measure
-from fairast_scale.measures.rates import rate
+from fairast_scale.stats.gaps import views
+from fairast_scale.stats.measures import Measure
+from fairast_scale.stats.rates import rate
 
 
 def search_grid(scores: Floats, rows: Rows, aim: Measure, bound: float) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from fairast_scale.algorithms.data import Inputs, Rows, State, keep_columns, sum
 from fairast_scale.algorithms.learners import score
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Floats, divide
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 
 
 @dataclass(kw_only=True, eq=False)

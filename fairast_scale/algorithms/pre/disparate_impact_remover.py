@@ -10,7 +10,7 @@ from fairast_scale.algorithms.data import Inputs, Layout, Rows, State
 from fairast_scale.algorithms.learners import score
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Floats
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 
 MAX_KNOTS = 200
 

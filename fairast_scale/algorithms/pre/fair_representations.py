@@ -10,7 +10,7 @@ from fairast_scale.algorithms.contract import Scorer
 from fairast_scale.algorithms.data import Inputs, Rows, State, blocks
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Floats
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 
 STAGES = ((0.1, 0.6), (1e-4, 0.4))
 """Each stage's s and share of the iterations. |d| is optimised as sqrt(d² + s²), since L-BFGS stalls on a kink."""

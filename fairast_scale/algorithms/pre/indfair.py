@@ -6,7 +6,7 @@ from fairast_scale.algorithms.card import Card
 from fairast_scale.algorithms.contract import Scorer
 from fairast_scale.algorithms.data import Rows, State
 from fairast_scale.algorithms.problem import Problem
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 
 
 @dataclass(kw_only=True, eq=False)
@@ -25,7 +25,7 @@ class IndFair(Scorer):
     """By default, the median distance to the tenth nearest distinct row."""
 
     def train(self, rows: Rows, problem: Problem) -> State:
-        from fairast_scale.individual.local import default_radius, relabel
+        from fairast_scale.neighbors.local import default_radius, relabel
 
         space = problem.layout.similarity_space(rows.x)
         labels = relabel(*space, rows.y, default_radius(*space) if self.radius is None else self.radius)

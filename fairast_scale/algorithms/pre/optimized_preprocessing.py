@@ -11,7 +11,7 @@ from fairast_scale.algorithms.newton import fit_logistic, linear, sigmoid
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.algorithms.thresholds import quantile_thresholds
 from fairast_scale.arrays import Codes, Floats, divide
-from fairast_scale.measures.names import Measure
+from fairast_scale.stats.measures import Measure
 
 BINS = (4, 4, 6)
 """For the two columns that matter most to the label, and for all the others together."""

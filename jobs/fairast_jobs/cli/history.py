@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fairast_connectors.errors import InputError, unknown_name
+from fairast_connectors.runtime.errors import InputError, unknown_name
 from fairast_jobs.cli.output import print_json
 
 if TYPE_CHECKING:
@@ -129,11 +129,11 @@ def _latest(store: History, job: str | None, count: int) -> list[int]:
 
 
 def _emit(data: Any, lay_out: Callable[[Any], Document]) -> None:
+    from fairast_scale.records import plain
     from fairast_scale.report import terminal
-    from fairast_scale.results import plain
 
     if page := _option("html"):
-        from fairast_connectors.output import write_bytes
+        from fairast_connectors.output.write import write_bytes
         from fairast_scale.report.html import render
 
         write_bytes(page, render(lay_out(data)).encode())

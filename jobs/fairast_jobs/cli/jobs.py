@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 from fairast_jobs.cli.history import history
 from fairast_jobs.cli.output import print_json
 from fairast_jobs.cli.params import given, options_of
@@ -69,8 +69,8 @@ def run(
         return _check(job, as_json)
     from fairast_jobs.history.views import run_document
     from fairast_jobs.run import run_job
+    from fairast_scale.records import plain
     from fairast_scale.report.terminal import show
-    from fairast_scale.results import plain
 
     record = run_job(job, as_of and as_of.date(), scheduled_for)
     if record is None:
@@ -86,13 +86,13 @@ def run(
 
 def _check(job: Job, as_json: bool) -> int:
     from fairast_jobs.check import check_connections
-    from fairast_scale.report.terminal import inert
+    from fairast_scale.report.terminal import escape_controls
 
     found = dict(check_connections(job))
     if as_json:
         print_json([{"name": name, "error": error} for name, error in found.items()])
     else:
-        click.echo("\n".join(inert(f"{name}: {error or 'ok'}") for name, error in found.items()))
+        click.echo("\n".join(escape_controls(f"{name}: {error or 'ok'}") for name, error in found.items()))
     if problems := [f"{name}: {error}" for name, error in found.items() if error]:
         raise InputError(f"{job.path} cannot run as it is.\n" + "\n".join(problems))
     return 0

@@ -10,7 +10,7 @@ import warnings
 
 import click
 
-from fairast_connectors.errors import InputError, RunError
+from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_jobs.cli import analyses, jobs, models
 from fairast_scale.version import __version__
 
@@ -56,7 +56,7 @@ def main() -> None:
 
 
 def _fail(message: str, code: int) -> None:
-    from fairast_scale.report.terminal import inert
+    from fairast_scale.report.terminal import escape_controls
 
-    print("\n".join(map(inert, message.split("\n"))), file=sys.stderr)
+    print("\n".join(map(escape_controls, message.split("\n"))), file=sys.stderr)
     sys.exit(code)

@@ -11,8 +11,8 @@ from fairast_jobs.cli.analyses import SOURCE_HELP
 from fairast_jobs.cli.output import OutputOptions, emit, print_json, working
 from fairast_jobs.cli.params import build, given, options_of
 from fairast_scale.cluster import ClusterOptions
-from fairast_scale.selection.options import TrainingOptions
 from fairast_scale.source import SourceOptions
+from fairast_scale.training.options import TrainingOptions
 
 
 @click.command(help=f"Fit one algorithm, test it and save it.\n\n{SOURCE_HELP}")
@@ -46,7 +46,7 @@ def predict(source: str, **values: Any) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print the catalogue as JSON.")
 def algorithms(as_json: bool) -> None:
     """List the mitigation algorithms and what each needs."""
-    from fairast_scale.report import catalogue
+    from fairast_scale.analyses import catalogue
 
     if as_json:
         print_json(catalogue.entries())
@@ -64,7 +64,7 @@ def algorithms(as_json: bool) -> None:
 @options_of(ClusterOptions, OutputOptions)
 def demo(rows: int, measure: str, seed: int, write: str | None, **values: Any) -> None:
     """Find the fix for a synthetic lending table with a planted bias."""
-    from fairast_connectors.output import write_table
+    from fairast_connectors.output.write import write_table
     from fairast_scale.synthetic import LENDING_SPEC, SyntheticLending
 
     with working(SyntheticLending(rows, seed, decisions=write is not None), values) as table:

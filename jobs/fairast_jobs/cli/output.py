@@ -19,7 +19,7 @@ from fairast_scale.source import SourceOptions
 
 if TYPE_CHECKING:
     from fairast_connectors.table import Table
-    from fairast_scale.results import Result
+    from fairast_scale.analyses.result import Result
 
 QUIET_SECONDS = 0.5
 
@@ -34,7 +34,7 @@ class OutputOptions(Options):
 @contextmanager
 def working(source: Any, values: Mapping[str, Any]) -> Iterator[Table]:
     """Connect to the chosen cluster, locate the table, check the output paths, and show progress on a terminal."""
-    from fairast_connectors.output import check_writable
+    from fairast_connectors.output.write import check_writable
 
     with running_on(build(ClusterOptions, values)), progress_bar():
         table = fs.read(source, **given(SourceOptions, values))
@@ -47,7 +47,7 @@ def working(source: Any, values: Mapping[str, Any]) -> Iterator[Table]:
 
 
 def emit(result: Result, values: Mapping[str, Any]) -> None:
-    from fairast_connectors.output import write_bytes
+    from fairast_connectors.output.write import write_bytes
 
     output = build(OutputOptions, values)
     if output.html:
@@ -76,7 +76,7 @@ def progress_bar() -> Iterator[None]:
     from rich.console import Console
     from rich.progress import Progress
 
-    from fairast_connectors.tasks import reporting
+    from fairast_connectors.runtime.tasks import reporting
 
     bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
     line, began = bar.add_task(""), time.monotonic()

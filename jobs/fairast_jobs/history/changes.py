@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fairast_connectors.errors import unknown_name
+from fairast_connectors.runtime.errors import unknown_name
 from fairast_jobs.records import Reading, Status, scan_title
 from fairast_jobs.scanning.limits import beyond_noise, paired
 

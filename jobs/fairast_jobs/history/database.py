@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, NullPool, column, create_engine, event, func, inspect, make_url, select, table
 from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError
 
-from fairast_connectors.errors import InputError, RunError
+from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_jobs.history.locks import exclude_other_migrations
 from fairast_jobs.history.tables import REVISION, VERSION_TABLE
 from fairast_jobs.jobfile.locations import Location, hide

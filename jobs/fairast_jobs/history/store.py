@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, Executable, Select, func, select, update
 from sqlalchemy.exc import DBAPIError
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 from fairast_jobs.history.database import connected, history_file, migrate, revision
 from fairast_jobs.history.locks import job_lock
 from fairast_jobs.history.tables import REVISION, alerts, deliveries, results, runs, scans

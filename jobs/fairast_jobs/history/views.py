@@ -8,7 +8,8 @@ from typing import Any
 
 from fairast_jobs.records import Status, scan_title
 from fairast_jobs.windows import Span
-from fairast_scale.report.document import Bullets, Document, Grid, Mark, Section, Trend, lay_out, number
+from fairast_scale.analyses.result import lay_out
+from fairast_scale.report.document import Bullets, Document, Grid, Mark, Section, Trend, number
 
 Row = Mapping[str, Any]
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fairast_connectors.errors import InputError, RunError
+from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_jobs.cron import Schedule
 from fairast_jobs.jobfile.locations import Location, hide
 from fairast_jobs.jobfile.messages import as_keys
@@ -19,9 +19,9 @@ from fairast_jobs.jobfile.schema import Synthetic
 from fairast_jobs.scanning.limits import Limit
 from fairast_jobs.windows import Window
 from fairast_scale.cluster import ClusterOptions
-from fairast_scale.report.terminal import inert
-from fairast_scale.results import plain
-from fairast_scale.spec import Spec
+from fairast_scale.records import plain
+from fairast_scale.report.terminal import escape_controls
+from fairast_scale.schema.spec import Spec
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +84,7 @@ class Job:
         """Put an error into one line that is fit to store and to send."""
         expected = isinstance(error, InputError | RunError | OSError)
         text = hide(str(error) if expected else f"{type(error).__name__}: {error}", self.secrets)
-        return inert(as_keys(" ".join(text.split())))
+        return escape_controls(as_keys(" ".join(text.split())))
 
     def settings(self) -> dict[str, Any]:
         """Return what a run records of the job."""

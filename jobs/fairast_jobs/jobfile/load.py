@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import ValidationError
 
-from fairast_connectors.errors import InputError, unknown_name
+from fairast_connectors.runtime.errors import InputError, unknown_name
 from fairast_jobs.cron import Schedule
 from fairast_jobs.jobfile.job import Job, Scan, Webhook
 from fairast_jobs.jobfile.locations import DEFAULT_HISTORY, Location
@@ -21,9 +21,9 @@ from fairast_jobs.steps import STEPS
 from fairast_jobs.windows import Window
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.options import Options
-from fairast_scale.selection.options import TrainingOptions
+from fairast_scale.schema.spec import Spec
 from fairast_scale.source import SourceOptions
-from fairast_scale.spec import Spec
+from fairast_scale.training.options import TrainingOptions
 
 MAX_FILE_BYTES = 1_000_000
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 
 DEFAULT_HISTORY = "fairast-history.db"
 

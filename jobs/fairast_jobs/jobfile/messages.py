@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 
 
 @contextmanager

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, create_model, model_validator
 from pydantic.json_schema import GenerateJsonSchema
 
-from fairast_connectors.errors import unknown_name
+from fairast_connectors.runtime.errors import unknown_name
 from fairast_jobs.steps import STEPS
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.options import Option, Options
+from fairast_scale.schema.spec import Spec
 from fairast_scale.source import SourceOptions
-from fairast_scale.spec import Spec
 
 MAX_SYNTHETIC_ROWS = 10_000_000
 

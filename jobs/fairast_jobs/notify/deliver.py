@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fairast_connectors.errors import InputError, RunError
+from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_jobs.history.journal import Journal
 from fairast_jobs.jobfile.job import Job
 from fairast_jobs.records import Outcome

@@ -11,7 +11,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener, getproxie
 
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
-from fairast_connectors.errors import InputError, RunError
+from fairast_connectors.runtime.errors import InputError, RunError
 
 ATTEMPTS = 4
 TIMEOUT_SECONDS = 10

@@ -5,7 +5,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest, push_to_gateway
 
-from fairast_connectors.output import write_bytes
+from fairast_connectors.output.write import write_bytes
 from fairast_jobs.history.journal import Journal
 from fairast_jobs.jobfile.locations import Location
 from fairast_jobs.notify.http import send

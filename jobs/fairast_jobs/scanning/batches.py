@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from dask.delayed import Delayed
 
+from fairast_connectors.runtime.tasks import persist, task
 from fairast_connectors.table import Held, Snapshot, Table
-from fairast_connectors.tasks import persist, task
-from fairast_scale.prepare.levels import LevelReader
+from fairast_scale.schema.levels import LevelReader
 
 BATCH_CELLS = 16_000_000
 """The most cells that the workers keep for one step at a time."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlglot import Dialect, exp
 
-from fairast_connectors.locations import protocol_of
+from fairast_connectors.runtime.locations import protocol_of
 
 _DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql"}
 """Where sqlglot's name differs from SQLAlchemy's."""

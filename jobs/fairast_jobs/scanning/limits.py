@@ -10,7 +10,7 @@ from functools import partial
 from statistics import NormalDist
 from typing import TYPE_CHECKING
 
-from fairast_connectors.errors import InputError, listing
+from fairast_connectors.runtime.errors import InputError, listing
 from fairast_jobs.records import Check, Reading
 from fairast_jobs.scanning.readings import WITH_NOISE, find_measure
 

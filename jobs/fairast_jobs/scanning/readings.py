@@ -6,10 +6,10 @@ from dataclasses import replace
 from statistics import NormalDist
 from typing import Any
 
-from fairast_connectors.errors import InputError, unknown_name
+from fairast_connectors.runtime.errors import InputError, unknown_name
 from fairast_jobs.records import Reading
-from fairast_scale.audit.options import COMPLEMENTS, EQUALIZED_ODDS, IMPACT_RATIO
-from fairast_scale.measures.names import UTILITIES, Measure
+from fairast_scale.analyses.audit.options import COMPLEMENTS, EQUALIZED_ODDS, IMPACT_RATIO
+from fairast_scale.stats.measures import UTILITIES, Measure
 
 Figures = Mapping[str, Any]
 
@@ -56,17 +56,17 @@ def _estimate(measure: str, group: str, value: float | None, interval: Sequence[
 
 
 def _name(values: Figures) -> str:
-    from fairast_scale.prepare.groups import group_name
-    from fairast_scale.report.terminal import inert
+    from fairast_scale.report.terminal import escape_controls
+    from fairast_scale.schema.groups import group_name
 
-    return inert(group_name(values))
+    return escape_controls(group_name(values))
 
 
 def _profile(result: Figures) -> Iterator[Reading]:
     import numpy as np
 
-    from fairast_scale.measures.inference import Proportions, ratio_interval
-    from fairast_scale.results import plain
+    from fairast_scale.records import plain
+    from fairast_scale.stats.inference import Proportions, ratio_interval
 
     def pooled(groups: Sequence[Figures]) -> Proportions:
         hits = sum(round(each["rows"] * (each["base_rate"] or 0)) for each in groups)
@@ -107,7 +107,7 @@ def _audit(result: Figures) -> Iterator[Reading]:
 
 
 def _compared(groups: Sequence[Figures]) -> Iterator[Reading]:
-    from fairast_scale.audit.counts import LEAST_COVERAGE
+    from fairast_scale.analyses.audit.counts import LEAST_COVERAGE
 
     def covered(group: Figures) -> bool:
         return all(share is None or share >= LEAST_COVERAGE for share in group["label_coverage"].values())

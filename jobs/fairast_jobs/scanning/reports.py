@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 
-from fairast_connectors.output import write_bytes
+from fairast_connectors.output.write import write_bytes
 from fairast_jobs.jobfile.job import Job
-from fairast_scale.results import Result
+from fairast_scale.analyses.result import Result
 
 _LONGEST_NAME = 50
 

@@ -10,17 +10,17 @@ from typing import Any
 import pyarrow as pa
 
 import fairast_scale as fs
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
+from fairast_connectors.runtime.tasks import compute, reduce_tree
 from fairast_connectors.table import Snapshot, Table
-from fairast_connectors.tasks import compute, reduce_tree
 from fairast_jobs.jobfile.job import Scan
 from fairast_jobs.jobfile.schema import Synthetic
 from fairast_jobs.scanning.batches import Batches
 from fairast_jobs.windows import Span
+from fairast_scale.aggregate.counts import Tally
 from fairast_scale.limits import MAX_LEVELS
-from fairast_scale.prepare.cells import Tally
-from fairast_scale.prepare.levels import LevelReader
-from fairast_scale.prepare.values import is_text, value_type
+from fairast_scale.schema.levels import LevelReader
+from fairast_scale.schema.values import is_text, value_type
 from fairast_scale.synthetic import lending_table
 
 Slice = tuple[str, Any]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
-from fairast_connectors.errors import InputError
+from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.table import Table
 from fairast_jobs.history.journal import Baseline, Journal
 from fairast_jobs.jobfile.job import Job, Scan
@@ -18,9 +18,9 @@ from fairast_jobs.scanning.reports import Reports
 from fairast_jobs.scanning.rows import Rows, Slice, has_rows
 from fairast_jobs.steps import STEPS
 from fairast_jobs.windows import Span
-from fairast_scale.prepare.values import token
-from fairast_scale.report.terminal import inert
-from fairast_scale.results import Result
+from fairast_scale.analyses.result import Result
+from fairast_scale.report.terminal import escape_controls
+from fairast_scale.schema.values import token
 
 _KEPT = {"individual": ("radius", "scaling")}
 """What a step works out from the rows. Later runs reuse the first answer, or their figures would not compare."""
@@ -66,7 +66,7 @@ def _spelled(value: Any) -> str:
 
 
 def _slice_name(column: str, value: Any) -> str:
-    return inert(f"{column}={_spelled(value)}")
+    return escape_controls(f"{column}={_spelled(value)}")
 
 
 def _names(typed: Any, value: Any) -> bool:

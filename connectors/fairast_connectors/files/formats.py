@@ -1,0 +1,67 @@
+"""Tell which format the files at a location have, and open them as one table."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from fairast_connectors.runtime.errors import InputError, refuse_options
+from fairast_connectors.runtime.locations import File, Location, list_files
+from fairast_connectors.table import Table
+
+if TYPE_CHECKING:
+    from fairast_connectors.where import Condition
+
+_PARQUET, _CSV = "Parquet", "CSV"
+_SUFFIXES = {_PARQUET: r"\.(parquet|parq|pq)$", _CSV: r"\.(csv|tsv|tab|psv)(\.(gz|bz2|zst))?$"}
+_CSV_OPTIONS = ("decimal", "date_format", "encoding")
+_FOREIGN = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a spreadsheet or a zip archive. Save or unpack it as CSV",
+    rb"SQLite format 3|.{8}DUCK": "a database. Name a table with --table, or pass --query",
+    rb"ARROW1|ORC[\x00-\x1f]|Obj\x01": "an Arrow, ORC or Avro file. Save it as Parquet",
+    rb'\s*(\[\s*)?\{\s*"': "JSON. Save it as CSV or Parquet",
+}
+
+
+def open_files(typed: str, condition: Condition | None, options: dict[str, Any]) -> Table:
+    location = Location.of(typed)
+    kind, files = _choose(location, list_files(location))
+    refuse_options(options, _CSV_OPTIONS if kind == _CSV else (), f"a {kind} file")
+    table: Table
+    if kind == _PARQUET:
+        from fairast_connectors.files.parquet import ParquetTable
+
+        table = ParquetTable(typed, files, condition)
+    else:
+        from fairast_connectors.files.delimited.table import DelimitedTable
+
+        table = DelimitedTable(typed, files, condition, **options)
+    is_pattern = not files[0].url.startswith(location.url)
+    table.locations = tuple(file.location for file in files) if is_pattern else (location,)
+    return table
+
+
+def _choose(location: Location, files: Sequence[File]) -> tuple[str, Sequence[File]]:
+    """Pick the data files, leaving aside the likes of a README. Hive and Athena write theirs with no suffix."""
+    named = {kind: [f for f in files if re.search(suffix, f.url, re.IGNORECASE)] for kind, suffix in _SUFFIXES.items()}
+    if all(named.values()):
+        raise InputError(
+            f"{location.url} holds both Parquet and CSV files. Pick one kind with a pattern, such as '*.parquet'."
+        )
+    if named[_PARQUET]:
+        bare = [file for file in files if not os.path.splitext(file.url)[1] and _head(file).startswith(b"PAR1")]
+        chosen = {*named[_PARQUET], *bare}
+        return _PARQUET, [file for file in files if file in chosen]
+    files = named[_CSV] or files
+    head = _head(files[0])
+    for pattern, what in _FOREIGN.items():
+        if re.match(pattern, head, re.DOTALL):
+            raise InputError(f"{files[0].url} is {what}.")
+    return _PARQUET if head.startswith(b"PAR1\x15") else _CSV, files
+
+
+def _head(file: File) -> bytes:
+    with file.open() as stream:
+        return bytes(stream.read(64))

@@ -1,0 +1,1 @@
+"""Write files and tables, whole or not at all."""

@@ -1,0 +1,1 @@
+"""What any run needs: errors, tasks, shuffles, spill files, child processes and paths."""

@@ -1,0 +1,1 @@
+"""Each analysis plans, aggregates, judges, and lays out its result."""

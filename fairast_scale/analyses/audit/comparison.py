@@ -1,0 +1,129 @@
+"""Which tables an audit has, and the reference that each group is compared with."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from fairast_connectors.runtime.errors import InputError
+from fairast_scale.analyses.audit.counts import Counts, Sums
+from fairast_scale.analyses.audit.options import AuditOptions
+from fairast_scale.arrays import Codes, Flags
+from fairast_scale.schema.cells import combine
+from fairast_scale.schema.groups import Groups, large_enough
+from fairast_scale.schema.spec import Spec
+
+MAX_ENTRIES = 100_000
+"""Groups in all the tables of one audit."""
+
+EXCLUDABLE_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The groups of one table. Each is compared with the reference of its slice of the ``--by`` columns."""
+
+    within: Sequence[str]
+    groups: Groups
+    cell_group: Codes
+    sums: Sums
+    slice: Codes
+    reference: Codes
+    """[group] -> its reference, or -1 if it is compared with none."""
+    known: Flags
+    large_enough: Flags
+    excludable: Flags
+    """Known, and under 2% of the slice."""
+    named: Flags
+    """The user's groups narrowed the choice of reference, so it need not be the most selected."""
+    fixed: Flags
+    """They left no choice to the data."""
+
+    @property
+    def is_reference(self) -> Flags:
+        return np.asarray(self.reference == np.arange(len(self.groups)))
+
+    @property
+    def compared(self) -> Flags:
+        return np.asarray((self.reference >= 0) & ~self.is_reference)
+
+    def count(self, has_data: Flags) -> int:
+        """Count comparisons. Where the data picks the reference, any pair could have been the one tested."""
+        taking_part = has_data & (self.reference >= 0)
+        k = np.bincount(self.slice, taking_part)[self.slice]
+        each = np.where(self.fixed, k - 1, k * (k - 1) / 2)
+        return int(np.maximum(each, 0)[self.is_reference].sum())
+
+
+def comparisons(counts: Counts, spec: Spec, options: AuditOptions) -> list[Comparison]:
+    """Compare by each protected column, each pair of them and all together; then again within ``--by``."""
+    protected = tuple(spec.protected)
+    everyone, _ = Groups.of(counts.cells, protected)
+    everyone.named_sides(spec, everyone.known)  # Refuses a group that is empty, or on both sides.
+    groupings = dict.fromkeys([*combinations(protected, 1), *combinations(protected, 2), protected])
+    found, entries = [], 0
+    for within in dict.fromkeys([(), tuple(options.by)]):
+        for columns in groupings:
+            found.append(_compare(counts, within, columns, spec, options))
+            if (entries := entries + len(found[-1].groups)) > MAX_ENTRIES:
+                raise InputError(
+                    f"The audit's tables would have more than {MAX_ENTRIES:,} groups. "
+                    "Name fewer --protected or --by columns, or cut numbers into ranges with --bins."
+                )
+    return found
+
+
+def _compare(
+    counts: Counts, within: Sequence[str], columns: Sequence[str], spec: Spec, options: AuditOptions
+) -> Comparison:
+    groups, cell_group = Groups.of(counts.cells, [*within, *columns])
+    sums = counts.by(cell_group, len(groups))
+    rows, selection = sums.group_rows, sums.selection
+    sizes = [1, *(len(each.values) + 1 for each in groups.levels[: len(within)])]
+    slices, _ = combine([np.zeros(len(groups), np.intp), *(groups.keys[:, : len(within)].T + 1)], sizes)
+
+    def in_slice(amounts: Any) -> Any:
+        return np.bincount(slices, amounts)[slices]
+
+    known = np.asarray((groups.keys[:, len(within) :] >= 0).all(axis=1))
+    large = large_enough(rows, in_slice(rows))
+    excludable = known & (rows < EXCLUDABLE_SHARE * in_slice(rows))
+    if options.preset:
+        # The rule knows no privileged group, and lets a category of any size be the most selected.
+        included = known & ~(excludable & bool(options.exclude_small))
+        preference, trusted = np.zeros(len(groups), np.int64), included
+    else:
+        included = np.ones(len(groups), bool)
+        preference, trusted = _fits(groups, spec.privileged) - _fits(groups, spec.unprivileged), large
+    eligible = included & known & (selection.size > 0)
+    rate = np.where(trusted, selection.rate.round(12), -1)
+    reference = _best_of_slice(slices, [eligible, preference, rate, rows])
+    rivals = in_slice(eligible & (preference == preference[reference]))
+    named = rivals < in_slice(eligible)
+    reference = np.where(included & eligible[reference], reference, -1)
+    return Comparison(
+        within, groups, cell_group, sums, slices, reference, known, large, excludable, named, named & (rivals == 1)
+    )
+
+
+def _fits(groups: Groups, descriptions: Sequence[Mapping[str, Any]]) -> Codes:
+    """Count the descriptions that each group fits, in as far as they speak of this table's columns."""
+    fitted = np.zeros(len(groups), np.int64)
+    for description in descriptions:
+        tests = [
+            codes == levels.find(description[levels.column], "")
+            for levels, codes in zip(groups.levels, groups.keys.T, strict=True)
+            if levels.column in description
+        ]
+        fitted += np.all(tests, axis=0) if tests else 0
+    return fitted
+
+
+def _best_of_slice(slices: Codes, criteria: Sequence[Any]) -> Codes:
+    """For each group, find the one in its slice that is highest by the criteria in turn; the first, on a tie."""
+    order = np.lexsort([*(-np.asarray(each, np.float64) for each in reversed(criteria)), slices])
+    return np.asarray(order[np.searchsorted(slices[order], slices)])

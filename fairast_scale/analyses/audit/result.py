@@ -1,0 +1,129 @@
+"""The result of `audit`. An undefined number is NaN here, and null in JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import nan
+from typing import Any, ClassVar
+
+from fairast_scale.analyses.result import Result
+from fairast_scale.records import Record, plain
+from fairast_scale.schema.groups import group_name
+
+_FIGURES = ("rows", "reference", "selection_rate", "impact_ratio", "tpr", "fpr", "fnr", "tnr", "ppv", "fdr", "z")
+_FLAT_DETAILS = ("mean", "standardized_mean_difference", "auc", "calibration_error", "raw_odds_ratio", "odds_ratio")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupAudit(Record):
+    """One group against its reference. The favourable outcome is the positive class."""
+
+    values: Mapping[str, Any]
+    rows: int
+    reference: bool
+    large_enough: bool
+    selection_rate: float
+    impact_ratio: float
+    unfavorable_ratio: float
+    """The rate of unfavourable decisions, over the reference's."""
+    tpr: float = nan
+    fpr: float = nan
+    fnr: float = nan
+    tnr: float = nan
+    ppv: float = nan
+    fdr: float = nan
+    gaps: Mapping[str, float] = field(default_factory=dict)
+    """Each error rate minus the reference's, and ``equalized_odds``."""
+    intervals: Mapping[str, tuple[float, float]]
+    counts: Mapping[str, tuple[float, float]]
+    """The numerator and denominator of each rate; effective sizes under weights or repeated identifiers."""
+    z: float
+    p_value: float
+    """For equal selection rates, before correction."""
+    adjusted_p_values: Mapping[str, float]
+    verdict: str
+    """A disparity if any of ``verdicts`` is; within the limit if all are."""
+    verdicts: Mapping[str, str]
+    label_coverage: Mapping[str, float] | None = None
+    """The share of favourable and of unfavourable decisions that have a label."""
+    score: Mapping[str, Any] | None = None
+    control: Mapping[str, Any] | None = None
+    excludable: bool | None = None
+    """Under Local Law 144, whether the category is under 2% of the data."""
+
+    def record(self) -> dict[str, Any]:
+        record = {name: getattr(self, name) for name in (*_FIGURES, "p_value", "verdict")}
+        record |= {f"{name}_gap": gap for name, gap in self.gaps.items()}
+        for details, prefix in ((self.score, "score_"), (self.control, "")):
+            record |= {prefix + name: v for name, v in (details or {}).items() if name in _FLAT_DETAILS}
+        for name, (low, high) in {**self.intervals, **(self.control or {}).get("intervals", {})}.items():
+            record |= {f"{name}_low": low, f"{name}_high": high}
+        record |= {f"{name}_verdict": verdict for name, verdict in self.verdicts.items()}
+        return record if self.excludable is None else {**record, "excludable": self.excludable}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupTable(Record):
+    by: tuple[str, ...]
+    within: tuple[str, ...]
+    """The leading columns of ``by`` that are a breakdown. Each of their combinations has its own reference."""
+    correction: int
+    """What p-values were multiplied by, for the number of comparisons."""
+    groups: tuple[GroupAudit, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proxy(Record):
+    protected: str
+    feature: str
+    strength: float
+    """From 0, where the feature says nothing of the protected column, to 1, where it gives it away."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subgroup(Record):
+    """Members of a protected group who meet some conditions, against the others who meet them.
+
+    All figures come from rows that played no part in finding it.
+    """
+
+    values: Mapping[str, Any]
+    conditions: tuple[str, ...]
+    measure: str
+    """``selection_rate``, or ``tpr`` for the same among those with a favourable label."""
+    rows: int
+    rate: float
+    others_rows: int
+    others_rate: float
+    ratio: float
+    interval: tuple[float, float]
+    adjusted_p_value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit(Result):
+    kind: ClassVar[str] = "audit"
+
+    audited: Mapping[str, Any]
+    """The ``role`` (decision, score or label) and ``column``; for a score, how it was cut."""
+    verdict: str
+    limits: Mapping[str, float]
+    tables: tuple[GroupTable, ...]
+    repeated_ids: int | None = None
+    """The rows whose identifier an earlier row has too; None if no identifier was named."""
+    searched_rows: int = 0
+    proxies: tuple[Proxy, ...] = ()
+    """For each protected column, the strongest first."""
+    subgroups: tuple[Subgroup, ...] = ()
+    """For each measure, the worst treated first."""
+    features: tuple[str, ...] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    ll144: Mapping[str, Any] | None = None
+
+    def records(self) -> list[dict[str, Any]]:
+        return [
+            plain({"by": ", ".join(table.by), "group": group_name(group.values), **group.record()})
+            for table in self.tables
+            for group in table.groups
+        ]

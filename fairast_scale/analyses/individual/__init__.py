@@ -1,0 +1,1 @@
+"""Whether similar people get the same outcome."""

@@ -1,0 +1,138 @@
+"""Deal a table's rows into blocks that stay on the workers."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from operator import getitem
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from dask.delayed import Delayed
+
+from fairast_connectors.runtime.shuffle import ShufflePiece, pack
+from fairast_connectors.runtime.tasks import active_client, compute, persist, slots, task
+from fairast_connectors.table import Snapshot
+from fairast_scale.analyses.individual.people import People
+from fairast_scale.analyses.individual.preview import Preview
+from fairast_scale.arrays import Codes, Floats, Keys
+from fairast_scale.neighbors.nearest import RADIUS_QUERIES
+from fairast_scale.neighbors.pairs import Block
+from fairast_scale.neighbors.points import SLACK, Entries, squared_length
+from fairast_scale.neighbors.router import Router, block_count
+
+IN_MEMORY_BLOCKS = 20
+
+
+class Stored:
+    """A large value between tasks. A cluster spills it by its size; an embedded run has to park it."""
+
+    def __init__(self, value: Any, park: bool = False) -> None:
+        arrays: list[pickle.PickleBuffer] = []
+        pickle.dumps(value, protocol=5, buffer_callback=arrays.append)
+        self._size = sum(array.raw().nbytes for array in arrays)
+        [self._parcel] = pack([value], park)
+
+    def open(self) -> Any:
+        return self._parcel.open()
+
+    def __sizeof__(self) -> int:
+        return self._size
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What the client knows of a block."""
+
+    low: Floats
+    high: Floats
+    entries: int
+    leaves: int
+    least_keys: Keys
+    """The lowest keys of its distinct points."""
+
+
+@dataclass(frozen=True)
+class Blocks:
+    stored: Sequence[Delayed]
+    origins: Sequence[Delayed]
+    """For each block and part, the place in the block of each entry that the part sent."""
+    outlines: Sequence[Outline]
+    router: Router
+    n_numbers: int
+    park: bool
+
+    @classmethod
+    def deal(cls, snapshot: Snapshot, people: People, preview: Preview, rows: int) -> Blocks:
+        points, _ = Entries.of(people.coder.project(preview.profiles.points, people.space))
+        distinct = len(preview.profiles) if preview.complete else rows
+        router = Router.fit(points, people.n_numbers, block_count(distinct, points.points.shape[1]))
+        large = router.n_blocks > IN_MEMORY_BLOCKS
+        park = large and active_client() is None
+        parts = persist(snapshot.map(_deal_part, people.columns, people=people, router=router, park=large), "Dealing")
+        kept: list[Delayed] = []
+        # A few at a time, since a worker fetches the inputs of all the tasks that it has been given.
+        for wave in _batches(range(router.n_blocks), 6 * slots()):
+            pieces = [[task(getitem, part, block) for part in parts] for block in wave]
+            built = [task(_build, each, n_numbers=people.n_numbers, park=park) for each in pieces]
+            kept += persist([task(getitem, each, at) for each in built for at in range(3)], "Indexing")
+        return cls(kept[0::3], kept[1::3], compute(kept[2::3], "Indexing"), router, people.n_numbers, park)
+
+    @property
+    def entries(self) -> int:
+        return sum(each.entries for each in self.outlines)
+
+    @property
+    def boxes(self) -> tuple[Floats, Floats]:
+        return np.array([each.low for each in self.outlines]), np.array([each.high for each in self.outlines])
+
+    def pairs_within(self, limit: float) -> list[tuple[int, int]]:
+        """List the pairs of blocks whose boxes come within a squared distance, each block with itself too."""
+        low, high = self.boxes
+        pairs = []
+        for one in range(len(low)):
+            gaps = np.maximum(np.maximum(low[one:] - high[one], low[one] - high[one:]), 0)
+            near = squared_length(gaps, self.n_numbers) <= limit * (1 + SLACK)
+            pairs += [(one, one + int(step)) for step in np.flatnonzero(near)]
+        return pairs
+
+    def pair_task(self, function: Callable[..., Any], one: int, other: int, **settings: Any) -> Delayed:
+        """Defer ``function(left, right, **settings)`` on stored blocks; ``right`` is None for a block with itself."""
+        return task(function, self.stored[one], None if one == other else self.stored[other], **settings)
+
+    def choose(self, chooser: Callable[[Block], Entries]) -> list[Delayed]:
+        """Keep some of each block's entries as a block of their own, or None where none is chosen."""
+        return persist([task(_choose, each, chooser=chooser) for each in self.stored], "Sampling")
+
+    def gather(self, chosen: Sequence[Delayed]) -> Block:
+        """Join a small choice into one block on the client."""
+        blocks = [each.open() for each in compute(chosen, "Sampling") if each is not None]
+        entries, _ = Entries.join([each.entries(np.arange(each.tree.size)) for each in blocks])
+        return Block.of(entries, self.n_numbers)[0]
+
+
+def _batches(items: Sequence[int], size: int) -> list[Sequence[int]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _deal_part(rows: pa.Table, people: People, router: Router, park: bool) -> list[ShufflePiece]:
+    entries, _, _ = people.entries(rows)
+    return pack([entries.take(members) for members in router.split(entries)], park)
+
+
+def _build(parcels: Sequence[ShufflePiece], n_numbers: int, park: bool) -> tuple[Stored, Stored, Outline]:
+    pieces = [parcel.open() for parcel in parcels]
+    entries, entry = Entries.join(pieces)
+    block, position = Block.of(entries, n_numbers)
+    origins: list[Codes] = np.split(position[entry].astype(np.int32), np.cumsum([len(each) for each in pieces])[:-1])
+    tree, least_keys = block.tree, np.sort(block.keys[block.firsts])[:RADIUS_QUERIES].copy()
+    outline = Outline(tree.low[0].copy(), tree.high[0].copy(), tree.size, len(tree.leaves), least_keys)
+    return Stored(block, park), Stored(origins, park), outline
+
+
+def _choose(stored: Stored, chooser: Callable[[Block], Entries]) -> Stored | None:
+    block = stored.open()
+    entries = chooser(block)
+    return Stored(Block.of(entries, block.tree.n_numbers)[0]) if len(entries) else None

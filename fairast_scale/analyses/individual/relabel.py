@@ -1,0 +1,44 @@
+"""Write the table with its outcomes relabelled (eq. 5)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairast_connectors.output.write import write_table
+from fairast_connectors.table import Snapshot, Table
+from fairast_scale.analyses.individual.counting import Similar
+from fairast_scale.analyses.individual.people import People
+from fairast_scale.neighbors.router import Router
+from fairast_scale.schema.outcomes import FAVORABLE, UNFAVORABLE
+from fairast_scale.schema.values import is_text, value_type
+
+
+def write_relabelled(
+    table: Table, snapshot: Snapshot, people: People, router: Router, similar: Similar, location: str
+) -> None:
+    """Keep every row and column. Only the outcomes that change are touched, and take the user's own values."""
+    by_part = [list(flips) for flips in zip(*similar.flips, strict=True)]
+    write_table(snapshot, _relabel, table.columns, location, by_part, source=table, people=people, router=router)
+
+
+def _relabel(rows: pa.Table, flips: Sequence[Any], people: People, router: Router) -> tuple[pa.Table, None]:
+    # The part is dealt again, which gives the entries that it sent to each block, in the same order.
+    entries, positions, entry = people.entries(rows)
+    flipped, changed = np.zeros(len(entries), bool), np.zeros(len(rows), bool)
+    for members, bits in zip(router.split(entries), flips, strict=True):
+        flipped[members] = np.unpackbits(bits, count=len(members))
+    changed[positions] = flipped[entry]
+
+    outcome = people.outcome
+    kind, before = value_type(rows[outcome.column].type), outcome.encode(rows)
+    cells = rows[outcome.column].cast(kind)
+    for old, new in ((FAVORABLE, UNFAVORABLE), (UNFAVORABLE, FAVORABLE)):
+        if (turning := changed & (before == old)).any():
+            value = outcome.spelled(new)
+            cells = pc.if_else(turning, pa.scalar(str(value) if is_text(kind) else value).cast(kind), cells)
+    return rows.set_column(rows.column_names.index(outcome.column), outcome.column, cells), None

@@ -1,0 +1,1 @@
+"""Write a model's decisions for a whole table."""

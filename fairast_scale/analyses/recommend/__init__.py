@@ -1,0 +1,1 @@
+"""The analyses that train: `recommend`, `compare` and `mitigate`."""

@@ -1,0 +1,135 @@
+"""The results of the commands that train."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from fairast_connectors.runtime.errors import RunError
+from fairast_scale.analyses.profile.result import GroupProfile
+from fairast_scale.analyses.result import Result
+from fairast_scale.model.fitted import Model
+from fairast_scale.records import Record, plain, unlisted
+from fairast_scale.training.eligibility import LeftOut
+from fairast_scale.training.race import Standing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measured(Record):
+    """Decisions measured on the final test rows."""
+
+    measures: Mapping[str, Any]
+    intervals: Mapping[str, tuple[float, float]]
+    """95% intervals of the measures, and of ``distance``."""
+    distance: float
+    """How far the ranked gap is from the measure's optimum."""
+    utility: float
+    within_tolerance: bool
+    groups: tuple[Mapping[str, Any], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finalist(Measured):
+    algorithm: str
+    name: str
+    stage: str
+    rank_score: float | None
+    """None where the sample runs were skipped."""
+    strength: Mapping[str, float]
+    reads_protected: bool
+    randomised: bool
+    binary_split: bool
+    """More than two groups were treated as just the privileged and the unprivileged."""
+    degenerate: bool
+    """On the test rows, it is constant or keeps under half of the baseline's lift over chance."""
+    model: Model = unlisted()
+    tied_with_first: bool = False
+    at_incumbent_rate: Measured | None = None
+    """The same algorithm, refitted to approve as many people as today's decisions do."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Trained(Result):
+    measure: str
+    ranked_gap: str
+    features: tuple[str, ...]
+    left_out: Mapping[str, str]
+    skipped: tuple[LeftOut, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Tested(_Trained):
+    groups: tuple[GroupProfile, ...]
+    training_rows: int
+    test_rows: int
+    baseline: Finalist
+    incumbent: Measured | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recommendation(_Tested):
+    kind: ClassVar[str] = "recommend"
+
+    recommendations: tuple[Finalist, ...]
+    best_blind: Finalist | None
+    """The best candidate that neither reads a protected attribute nor decides at random."""
+    failed: tuple[LeftOut, ...]
+    race: tuple[Standing, ...]
+    frontier: tuple[Standing, ...]
+
+    @property
+    def best(self) -> Finalist:
+        if not self.recommendations:
+            raise RunError("No candidate gave a usable model. The result's `failed` says why.")
+        return self.recommendations[0]
+
+    def records(self) -> list[dict[str, Any]]:
+        return [_record(each) for each in (self.baseline, *self.recommendations)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mitigation(_Tested):
+    kind: ClassVar[str] = "mitigate"
+
+    mitigated: Finalist
+
+    @property
+    def model(self) -> Model:
+        return self.mitigated.model
+
+    def records(self) -> list[dict[str, Any]]:
+        return [_record(self.baseline), _record(self.mitigated)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compared(Record):
+    algorithm: str
+    name: str
+    mean: Mapping[str, Any]
+    std: Mapping[str, Any]
+    """Both hold the measures, and ``distance`` and ``utility``."""
+    degenerate: bool
+    binary_split: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(_Trained):
+    kind: ClassVar[str] = "compare"
+
+    results: tuple[Compared, ...]
+    """The baseline, and then the algorithms, best first."""
+    failed: tuple[LeftOut, ...]
+
+    def records(self) -> list[dict[str, Any]]:
+        return [{"algorithm": each.algorithm, **_flat(each.mean), **_flat(each.std, "_std")} for each in self.results]
+
+
+def _record(finalist: Finalist) -> dict[str, Any]:
+    return {"algorithm": finalist.algorithm, "rank_score": finalist.rank_score, **_flat(finalist.measures)}
+
+
+def _flat(measures: Mapping[str, Any], suffix: str = "") -> dict[str, Any]:
+    values = plain(measures)
+    worst = {f"worst_group_{name}": value for name, value in values.pop("worst_group").items()}
+    return {name + suffix: value for name, value in {**values, **worst}.items()}

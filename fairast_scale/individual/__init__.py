@@ -1,1 +1,0 @@
-"""Do similar people get the same outcome?"""

@@ -1,1 +1,0 @@
-"""From count tables to rates, gaps, intervals and tests."""

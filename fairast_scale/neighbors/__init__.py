@@ -1,0 +1,1 @@
+"""The k-d tree and its kernels."""

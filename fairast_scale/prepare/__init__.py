@@ -1,1 +1,0 @@
-"""Roles of columns, groups, encoding, splits and samples."""

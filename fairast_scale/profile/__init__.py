@@ -1,1 +1,0 @@
-"""Column summaries, base rates and the facts that eligibility needs."""

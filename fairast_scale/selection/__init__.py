@@ -1,1 +1,0 @@
-"""Eligibility, the race between candidates and the final test."""

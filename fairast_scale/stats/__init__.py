@@ -1,0 +1,1 @@
+"""Arrays in, numbers out: rates, gaps, intervals, tests and the verdict rules."""

@@ -1,0 +1,1 @@
+"""Splits, the two protocols, the race and the final test."""

@@ -1,0 +1,66 @@
+"""How many of today's decisions have a label. Labels often arrive late, or only for the accepted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from fairast_connectors.runtime.tasks import compute, reduce_tree
+from fairast_connectors.table import Snapshot
+from fairast_scale.arrays import Floats, divide
+from fairast_scale.stats.rates import count_outcomes
+from fairast_scale.training.people import PeopleReader
+
+EVEN_WITHIN = 0.05
+
+
+@dataclass(frozen=True)
+class Coverage:
+    counts: Floats
+    """[group, has a label, decision] over the whole table."""
+
+    @classmethod
+    def count(cls, snapshot: Snapshot, reader: PeopleReader) -> Coverage:
+        parts = snapshot.map(_count_part, snapshot.schema.names, reader=reader)
+        return cls(compute([reduce_tree(sum, parts)], "Counting today's decisions")[0])
+
+    @property
+    def shares(self) -> Floats:
+        """The share with a label among the refused, and among the approved."""
+        return divide(self.counts[:, 1].sum(axis=0), self.counts.sum(axis=(0, 1)))
+
+    @property
+    def complete(self) -> bool:
+        return not self.counts[:, 0].any()
+
+    @property
+    def even(self) -> bool:
+        """Whether the labelled rows are approved about as often as all rows are."""
+        return self.complete or bool(np.ptp(self.shares) <= EVEN_WITHIN)
+
+    def as_counts(self) -> Floats:
+        """Return a count table of all decisions, from which only selection rates may be read."""
+        return np.stack([self.counts.sum(axis=1), np.zeros_like(self.counts[:, 0])], axis=1)
+
+    def notes(self) -> list[str]:
+        if self.complete:
+            return []
+        refused, approved = np.nan_to_num(self.shares)
+        known = (
+            f"{approved:.0%} of today's approvals and {refused:.0%} of the refusals have a label. Today's selection "
+            "rates cover every decision, but models are fitted and tested on the labelled rows alone."
+        )
+        uneven = (
+            "Those rows are not like all applicants, so today's error rates are undefined, finalists are not shown at "
+            "today's approval rate, and their gaps may differ in use."
+        )
+        return [known] if self.even else [f"{known} {uneven}"]
+
+
+def _count_part(rows: pa.Table, reader: PeopleReader) -> Floats:
+    assert reader.incumbent is not None
+    decision = reader.incumbent.encode(rows)
+    group, labelled = reader.groups.encode(rows)[decision >= 0], reader.label.encode(rows)[decision >= 0] >= 0
+    return count_outcomes(group, labelled, decision[decision >= 0] > 0, n_groups=len(reader.groups))

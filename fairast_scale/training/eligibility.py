@@ -1,0 +1,95 @@
+"""Which algorithms suit a table, with a reason for each that is left out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from fairast_connectors.runtime.errors import InputError
+from fairast_connectors.runtime.tasks import active_client
+from fairast_scale.aggregate.summary import LabelSummary
+from fairast_scale.algorithms.card import Card, Facts
+from fairast_scale.algorithms.contract import Algorithm
+from fairast_scale.algorithms.registry import find_algorithm, installed
+from fairast_scale.records import Record
+from fairast_scale.schema.groups import PRIVILEGED, UNPRIVILEGED
+from fairast_scale.schema.roles import NUMERICAL
+from fairast_scale.training.options import TrainingOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeftOut(Record):
+    algorithm: str
+    name: str
+    reason: str
+
+    @classmethod
+    def of(cls, card: Card, reason: str) -> LeftOut:
+        return cls(algorithm=card.code, name=card.name, reason=reason)
+
+
+def requested(options: TrainingOptions) -> list[Algorithm]:
+    """Return the algorithms that the options put forward."""
+    wanted = [*(options.algorithm or installed()), *getattr(options, "extra_algorithm", ())]
+    return list({each.card.code: each for each in map(find_algorithm, wanted)}.values())
+
+
+def facts_of(survey: LabelSummary, features: Sequence[str]) -> Facts:
+    occupied = survey.counts.sum(axis=1) > 0
+    return Facts(
+        protected_columns=len(survey.groups.columns),
+        groups=int((survey.groups.known & occupied).sum()),
+        privileged_groups=int((occupied & (survey.sides == PRIVILEGED)).sum()),
+        unprivileged_groups=int((occupied & (survey.sides == UNPRIVILEGED)).sum()),
+        numerical_features=sum(survey.roles.kinds[name] == NUMERICAL for name in features),
+        class_balance=survey.class_balance,
+        cartesian_size=survey.cartesian_size,
+    )
+
+
+def shortlist(facts: Facts, options: TrainingOptions, any_aim: bool) -> tuple[list[Algorithm], list[LeftOut]]:
+    """Split the requested algorithms. With ``any_aim``, one whose aims conflict with the measure stays in."""
+    eligible, skipped = [], []
+    for algorithm in requested(options):
+        if reasons := objections(algorithm.card, facts, options, any_aim):
+            skipped.append(LeftOut.of(algorithm.card, "; ".join(reasons)))
+        else:
+            eligible.append(algorithm)
+    if not eligible:
+        lines = "".join(f"\n  {each.name} ({each.algorithm}): {each.reason}" for each in skipped)
+        raise InputError(f"No algorithm suits this table and these options.{lines}")
+    return eligible, skipped
+
+
+def objections(card: Card, facts: Facts, options: TrainingOptions, any_aim: bool = False) -> list[str]:
+    measure, aim = options.measure, card.aim_for(options.measure)
+    unmet = [each for each in card.requires if (options.thesis or not each.thesis_only) and not each.holds(facts)]
+    reasons = [f"it needs {each.wants}, and the table has {each.found(facts)}" for each in unmet]
+    if getattr(options, "strict", False) and (aim is None or aim.gap is not measure.gap):
+        reasons.append(f"it does not optimise {measure.full_name} itself (--strict)")
+    elif aim is None and not any_aim:
+        conflict = "calibration" if card.calibrated else card.optimises[0].full_name
+        reasons.append(f"it aims at {conflict}, which cannot hold together with {measure.full_name}")
+    if (stages := getattr(options, "technique", ())) and card.stage not in stages:
+        reasons.append(f"its stage is {card.stage}-processing (--technique)")
+    if options.score is not None and card.stage != "post":
+        reasons.append("it retrains the model, and only its scores were given (--score)")
+    if options.blind and card.reads_protected_at_decision:
+        reasons.append("it reads the protected attribute when it decides (--blind)")
+    if options.thesis and not card.in_thesis and not measure.individual and not options.algorithm:
+        reasons.append("it is not one of the thesis's algorithms")
+    if card.needs and not _available(card.needs[0]):
+        reasons.append(f"{card.needs[0]} is not installed: pip install 'fairast-scale[{card.needs[1]}]'")
+    return reasons
+
+
+def _available(module: str) -> bool:
+    client = active_client()
+    if client is None:
+        return _importable(module)
+    return all(client.run(_importable, module, on_error="ignore").values())
+
+
+def _importable(module: str) -> bool:
+    return find_spec(module) is not None

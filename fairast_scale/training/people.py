@@ -1,0 +1,84 @@
+"""Labelled rows in a form that training can sample from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fairast_scale.arrays import Codes, Flags, Keys
+from fairast_scale.schema.features import Feature, is_missing, read_features
+from fairast_scale.schema.groups import Groups
+from fairast_scale.schema.outcomes import MISSING, Outcome
+from fairast_scale.schema.values import as_stored, numbers
+
+
+@dataclass(frozen=True)
+class People:
+    features: pa.Table
+    group: Codes
+    y: Flags
+    key: Keys
+    incumbent: Codes
+    """Today's decision: 1, 0, or negative where there is none."""
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def stratum(self) -> Codes:
+        return 2 * self.group + self.y
+
+    def take(self, at: Codes) -> People:
+        return People(self.features.take(at), self.group[at], self.y[at], self.key[at], self.incumbent[at])
+
+    @classmethod
+    def join(cls, many: Sequence[People]) -> People:
+        features = pa.concat_tables([each.features for each in many]).unify_dictionaries().combine_chunks()
+        arrays = zip(*((each.group, each.y, each.key, each.incumbent) for each in many), strict=True)
+        return cls(features, *map(np.concatenate, arrays))
+
+
+@dataclass(frozen=True)
+class ScoreRule:
+    """Today's decision as a cut-off on a score."""
+
+    feature: Feature
+    cutoff: float
+    lower_is_better: bool
+
+    def encode(self, rows: pa.Table) -> Codes:
+        scores = numbers(rows, self.feature.name, self.feature.reader.missing)
+        cutoff = as_stored(self.cutoff, rows[self.feature.name].type)
+        favored = scores <= cutoff if self.lower_is_better else scores >= cutoff
+        return np.where(np.isnan(scores), MISSING, favored).astype(np.int8)
+
+
+@dataclass(frozen=True)
+class PeopleReader:
+    features: Sequence[Feature]
+    groups: Groups
+    label: Outcome
+    incumbent: Outcome | ScoreRule | None = None
+    complete: Sequence[Feature] = ()
+    """A row that lacks any of these is not used."""
+
+    def strata(self, rows: pa.Table) -> Codes:
+        """Return 2 · group + label, or -1 for a row that is not used."""
+        label = self.label.encode(rows)
+        usable = label >= 0
+        for feature in self.complete:
+            usable &= ~is_missing(pa.chunked_array([feature.read(rows)]))
+        return np.where(usable, 2 * self.groups.encode(rows) + label, -1)
+
+    def count(self, rows: pa.Table) -> Any:
+        """Return the usable rows indexed [group, label]."""
+        return np.bincount(self.strata(rows) + 1, minlength=2 * len(self.groups) + 1)[1:].reshape(-1, 2)
+
+    def read(self, rows: pa.Table, strata: Codes, keys: Keys, wanted: Flags) -> People:
+        rows, strata = rows.filter(wanted), strata[wanted]
+        incumbent = self.incumbent.encode(rows) if self.incumbent else np.full(len(strata), MISSING, np.int8)
+        return People(read_features(rows, self.features), strata // 2, strata % 2 == 1, keys[wanted], incumbent)
