@@ -7,9 +7,9 @@ from fairast_connectors.output.write import check_writable
 from fairast_connectors.runtime.errors import InputError
 from fairast_jobs.history.database import connected, history_file, revision
 from fairast_jobs.jobfile.job import Job, Scan
-from fairast_jobs.jobfile.locations import Location
+from fairast_jobs.jobfile.locations import LocationTemplate
 from fairast_jobs.jobfile.messages import blaming
-from fairast_jobs.steps import STEPS
+from fairast_jobs.jobfile.steps import STEPS
 from fairast_scale.cluster import running_on
 from fairast_scale.options import as_tuple
 
@@ -55,7 +55,7 @@ def check_connections(job: Job) -> Iterator[tuple[str, str | None]]:
             yield name, None
 
 
-def _history(location: Location) -> None:
+def _history(location: LocationTemplate) -> None:
     if file := history_file(location):
         check_writable(str(file))
     if file is None or file.exists():
@@ -69,9 +69,9 @@ def _cluster(job: Job) -> None:
 
 
 def _source(job: Job, scan: Scan) -> None:
-    from fairast_jobs.scanning.rows import Rows
+    from fairast_jobs.scanning.rows import ScanSource
 
-    rows = Rows(scan, job.zone)
+    rows = ScanSource(scan, job.zone)
     named = [*scan.spec.named_columns(), *as_tuple(scan.slice_column)]
     for step, given in scan.steps.items():
         declared = STEPS[step].options.declared()

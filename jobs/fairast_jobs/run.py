@@ -7,11 +7,11 @@ from datetime import UTC, date, datetime
 
 from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_jobs.history.journal import AlertChanges, Journal
+from fairast_jobs.history.records import ScanResult, Status, overall
 from fairast_jobs.history.store import Row, open_history
 from fairast_jobs.jobfile.job import Job
 from fairast_jobs.notify.alerts import after_death, after_scans
 from fairast_jobs.notify.deliver import deliver_alerts, deliver_metrics
-from fairast_jobs.records import Outcome, Status, overall
 from fairast_jobs.scanning.reports import Reports
 from fairast_jobs.scanning.scan import Context, run_scan
 from fairast_scale.analyses.result import versions
@@ -67,13 +67,13 @@ def _run(job: Job, journal: Journal, as_of: date | None, scheduled_for: datetime
     return run
 
 
-def _outcomes(context: Context) -> Iterator[Outcome]:
+def _outcomes(context: Context) -> Iterator[ScanResult]:
     job = context.job
     with ExitStack() as stack:
         try:
             stack.enter_context(running_on(job.cluster))
         except (InputError, RunError, OSError) as error:
-            yield from (Outcome(scan.name, "", None, Status.FAILED, job.describe(error)) for scan in job.scans)
+            yield from (ScanResult(scan.name, "", None, Status.FAILED, job.describe(error)) for scan in job.scans)
             return
         for scan in job.scans:
             yield from run_scan(scan, context)

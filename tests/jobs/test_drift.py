@@ -6,8 +6,8 @@ import pytest
 from statsmodels.stats.proportion import proportions_ztest
 
 import fairast_scale as fs
-from fairast_jobs.scanning.limits import Drift
-from fairast_jobs.scanning.readings import readings_of
+from fairast_jobs.limits.measures import readings_of
+from fairast_jobs.limits.rules import Drift
 from tests.jobs.support import DAY, decisions, run, save, write_job
 
 MONTH = {"column": "day", "period": "last 30 days"}

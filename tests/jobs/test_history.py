@@ -15,7 +15,7 @@ from fairast_jobs.cli.main import fairast as cli
 from fairast_jobs.history import migrations
 from fairast_jobs.history.store import open_history
 from fairast_jobs.history.tables import REVISION, VERSION_TABLE, metadata
-from fairast_jobs.jobfile.locations import Location
+from fairast_jobs.jobfile.locations import LocationTemplate
 from tests.jobs.support import alerts, decisions, run, save, write_job
 from tests.support import FAIRAST, fairast
 
@@ -36,7 +36,7 @@ def history(capsys, tmp_path, monkeypatch):
 
 
 def opened(place):
-    return open_history(Location(str(place), Path.cwd()), create=True)
+    return open_history(LocationTemplate(str(place), Path.cwd()), create=True)
 
 
 def test_the_migrations_build_the_tables_that_the_code_uses(history_place):

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from fairast_connectors.runtime.errors import InputError
 from fairast_jobs.cli.main import fairast as cli
 from fairast_jobs.jobfile.load import load_job
-from fairast_jobs.jobfile.locations import Location
+from fairast_jobs.jobfile.locations import LocationTemplate
 from fairast_jobs.jobfile.schema import ScanSection, json_schema
-from fairast_jobs.steps import STEPS
+from fairast_jobs.jobfile.steps import STEPS
 from fairast_scale.schema.spec import Spec
 from fairast_scale.source import SourceOptions
 from tests.jobs.support import EXAMPLES, SCAN, days_ago, decisions, run, save, write_job
@@ -126,7 +126,7 @@ def test_placeholders_and_relative_paths(tmp_path, monkeypatch):
     (tmp_path / "token").write_text("from/a file\n")
 
     def reveal(written):
-        return Location(written, tmp_path).reveal()
+        return LocationTemplate(written, tmp_path).reveal()
 
     assert reveal("postgresql://me:${WORD}@db/x") == "postgresql://me:p%40ss%2Fw%3Ard@db/x"
     assert reveal("postgresql://me:${file:./token}@db/x") == "postgresql://me:from%2Fa%20file@db/x"
@@ -134,8 +134,11 @@ def test_placeholders_and_relative_paths(tmp_path, monkeypatch):
     assert reveal("data/*.csv") == f"{tmp_path}/data/*.csv"
     assert reveal("sqlite:///a.db") == f"sqlite:///{tmp_path}/a.db"
     assert reveal("sqlite:////srv/a.db") == "sqlite:////srv/a.db"
-    assert str(Location("mysql://me:a@b@db/x?password=c&ssl=1", tmp_path)) == "mysql://me:***@db/x?password=***&ssl=1"
-    assert str(Location("mysql://me:${WORD}@db/x", tmp_path)) == "mysql://me:${WORD}@db/x"
+    assert (
+        str(LocationTemplate("mysql://me:a@b@db/x?password=c&ssl=1", tmp_path))
+        == "mysql://me:***@db/x?password=***&ssl=1"
+    )
+    assert str(LocationTemplate("mysql://me:${WORD}@db/x", tmp_path)) == "mysql://me:${WORD}@db/x"
 
 
 def test_a_secret_that_is_not_set_exits_2(tmp_path):

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairast_jobs.cron import Schedule
-from fairast_jobs.windows import Window
+from fairast_jobs.jobfile.cron import Schedule
+from fairast_jobs.jobfile.windows import Window
 
 NEW_YORK = ZoneInfo("America/New_York")
 

@@ -7,7 +7,7 @@ import click
 import fairast_scale as fs
 from fairast_jobs.cli.output import OutputOptions, emit, working
 from fairast_jobs.cli.params import build, given, options_of
-from fairast_jobs.steps import STEPS, Step
+from fairast_jobs.jobfile.steps import STEPS, Step
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.source import SourceOptions
 

@@ -104,10 +104,10 @@ def _option(name: str) -> Any:
 @contextmanager
 def _opened() -> Iterator[tuple[History, str | None]]:
     from fairast_jobs.history.store import open_history
-    from fairast_jobs.jobfile.locations import DEFAULT_HISTORY, Location
+    from fairast_jobs.jobfile.locations import DEFAULT_HISTORY, LocationTemplate
 
     name, named_place = _option("job"), _option("history") or os.getenv("FAIRAST_HISTORY")
-    place, from_file = Location(named_place or DEFAULT_HISTORY, Path.cwd()), name and name.endswith(".toml")
+    place, from_file = LocationTemplate(named_place or DEFAULT_HISTORY, Path.cwd()), name and name.endswith(".toml")
     if from_file:
         from fairast_jobs.jobfile.load import load_job
 

@@ -40,9 +40,9 @@ def _variable(name: str) -> str:
 def _load(file: str, values: dict[str, Any]) -> Job:
     from fairast_jobs.check import check_settings
     from fairast_jobs.jobfile.load import load_job
-    from fairast_jobs.jobfile.locations import Location
+    from fairast_jobs.jobfile.locations import LocationTemplate
 
-    changes: dict[str, Any] = {name: Location(values[name], Path.cwd()) for name in _PLACES if values[name]}
+    changes: dict[str, Any] = {name: LocationTemplate(values[name], Path.cwd()) for name in _PLACES if values[name]}
     if cluster := given(ClusterOptions, values):
         changes["cluster"] = ClusterOptions.of(cluster)
     job = replace(load_job(file), **changes)

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairast_connectors.runtime.errors import unknown_name
-from fairast_jobs.records import Reading, Status, scan_title
-from fairast_jobs.scanning.limits import beyond_noise, paired
+from fairast_jobs.history.records import Status, scan_title
+from fairast_jobs.limits.measures import Measurement
+from fairast_jobs.limits.rules import beyond_noise, paired
 
 Row = Mapping[str, Any]
 
@@ -20,7 +21,7 @@ def compare_runs(first: Row, second: Row) -> dict[str, Any]:
         if earlier := before.get((scan, slice, step)):
             if earlier["fingerprint"] != later["fingerprint"]:
                 notes.append(f"The settings of {scan_title(scan, slice)}, {step} differ between the runs.")
-            pairs = paired(*([Reading(**each) for each in side["readings"]] for side in (earlier, later)))
+            pairs = paired(*([Measurement(**each) for each in side["readings"]] for side in (earlier, later)))
             for old, new in pairs:
                 changes[scan, slice, new.measure, new.group] = {"scan": scan, "slice": slice, **_change(old, new)}
     for run, own, other in ((first, before, after), (second, after, before)):
@@ -54,7 +55,7 @@ def _steps(run: Row) -> dict[tuple[str, str, str], Row]:
     return {(scan["scan"], scan["slice"], step["step"]): step for scan in scans for step in scan["steps"]}
 
 
-def _change(old: Reading, new: Reading) -> dict[str, Any]:
+def _change(old: Measurement, new: Measurement) -> dict[str, Any]:
     return {
         "measure": new.measure,
         "group": new.group,

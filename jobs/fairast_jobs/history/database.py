@@ -10,14 +10,14 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError
 from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_jobs.history.locks import exclude_other_migrations
 from fairast_jobs.history.tables import REVISION, VERSION_TABLE
-from fairast_jobs.jobfile.locations import Location, hide
+from fairast_jobs.jobfile.locations import LocationTemplate, hide
 
 CONNECT_SECONDS = 10
 BUSY_SECONDS = 60
 KEEPALIVE_SECONDS = 60
 
 
-def history_url(location: Location) -> URL:
+def history_url(location: LocationTemplate) -> URL:
     text = location.reveal()
     if "://" not in text:
         return URL.create("sqlite", database=text)
@@ -32,14 +32,14 @@ def history_url(location: Location) -> URL:
     raise InputError(f"A history is a SQLite file or a postgresql:// URL, and {location} is neither.")
 
 
-def history_file(location: Location) -> Path | None:
+def history_file(location: LocationTemplate) -> Path | None:
     """Return the file of a SQLite history."""
     url = history_url(location)
     return Path(str(url.database)) if url.drivername == "sqlite" else None
 
 
 @contextmanager
-def connected(location: Location) -> Iterator[Connection]:
+def connected(location: LocationTemplate) -> Iterator[Connection]:
     """Hold one connection. It also holds a job's lock, so a run that loses the lock can write no more."""
     url = history_url(location)
     settings = {"connect_timeout": CONNECT_SECONDS, "keepalives_idle": KEEPALIVE_SECONDS}
@@ -65,7 +65,7 @@ def _refuse_to_reconnect(*_: object) -> None:
     raise RunError("The connection to the history was lost, and with it the job's lock. Run again.")
 
 
-def revision(connection: Connection, location: Location) -> str | None:
+def revision(connection: Connection, location: LocationTemplate) -> str | None:
     """Return the version of the tables, or None if there are none yet. One from the future is refused."""
     if not inspect(connection).has_table(VERSION_TABLE):
         return None

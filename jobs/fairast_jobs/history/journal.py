@@ -9,10 +9,11 @@ from typing import Any
 
 from sqlalchemy import Select, func, insert, select, update
 
+from fairast_jobs.history.records import Alert, ScanResult, Status
 from fairast_jobs.history.store import History, Row
 from fairast_jobs.history.tables import alerts, deliveries, results, runs, scans
-from fairast_jobs.records import Alert, Outcome, Reading, Status
-from fairast_jobs.windows import Span
+from fairast_jobs.jobfile.windows import Span
+from fairast_jobs.limits.measures import Measurement
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,9 @@ class AlertChanges:
 
 
 @dataclass(frozen=True)
-class Baseline:
+class DriftBaseline:
     description: str
-    readings: Sequence[Reading]
+    readings: Sequence[Measurement]
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Journal:
         with self.history.connection.begin():
             return self._insert(runs, job=self.job, status=Status.RUNNING, **details)
 
-    def add(self, run: int, outcome: Outcome) -> None:
+    def add(self, run: int, outcome: ScanResult) -> None:
         with self.history.connection.begin():
             scan = self._insert(
                 scans,
@@ -109,27 +110,27 @@ class Journal:
         row = self.history.first(query.order_by(scans.c.id))
         return row and row["result"]
 
-    def window_before(self, scan: str, slice: str, fingerprint: str, day: date) -> Baseline | None:
+    def window_before(self, scan: str, slice: str, fingerprint: str, day: date) -> DriftBaseline | None:
         """Return the last window that was over when ``day`` began."""
         alike = (results.c.fingerprint == fingerprint, scans.c.window_end <= day)
         return self._baseline(scan, slice, alike, scans.c.window_end.desc(), scans.c.id.desc())
 
-    def window(self, scan: str, slice: str, fingerprint: str, span: Span) -> Baseline | None:
+    def window(self, scan: str, slice: str, fingerprint: str, span: Span) -> DriftBaseline | None:
         """Return a window as it was first scanned, so that later changes to its rows do not move it."""
         alike = (results.c.fingerprint == fingerprint, scans.c.window_start == span.start)
         return self._baseline(scan, slice, (*alike, scans.c.window_end == span.end), scans.c.id)
 
-    def step_of_run(self, scan: str, slice: str, step: str, run: int) -> Baseline | None:
+    def step_of_run(self, scan: str, slice: str, step: str, run: int) -> DriftBaseline | None:
         wanted = (scans.c.run == run, results.c.step == step, scans.c.status != Status.BASELINE)
         return self._baseline(scan, slice, wanted, scans.c.id)
 
-    def _baseline(self, scan: str, slice: str, conditions: Sequence[Any], *order: Any) -> Baseline | None:
+    def _baseline(self, scan: str, slice: str, conditions: Sequence[Any], *order: Any) -> DriftBaseline | None:
         query = self._results(scan, slice, scans.c.run, scans.c.window_start, scans.c.window_end, results.c.readings)
         row = self.history.first(query.where(*conditions).order_by(*order))
         if row is None:
             return None
         when = f"the window {Span(row['window_start'], row['window_end'])}" if row["window_end"] else None
-        return Baseline(when or f"run {row['run']}", [Reading(**each) for each in row["readings"]])
+        return DriftBaseline(when or f"run {row['run']}", [Measurement(**each) for each in row["readings"]])
 
     def _results(self, scan: str, slice: str, *columns: Any) -> Select[Any]:
         own = (runs.c.job == self.job, scans.c.scan == scan, scans.c.slice == slice)

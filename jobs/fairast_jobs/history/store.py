@@ -13,15 +13,15 @@ from sqlalchemy.exc import DBAPIError
 from fairast_connectors.runtime.errors import InputError
 from fairast_jobs.history.database import connected, history_file, migrate, revision
 from fairast_jobs.history.locks import job_lock
+from fairast_jobs.history.records import Status
 from fairast_jobs.history.tables import REVISION, alerts, deliveries, results, runs, scans
-from fairast_jobs.jobfile.locations import Location
-from fairast_jobs.records import Status
+from fairast_jobs.jobfile.locations import LocationTemplate
 
 Row = dict[str, Any]
 
 
 @contextmanager
-def open_history(location: Location, *, create: bool = False) -> Iterator[History]:
+def open_history(location: LocationTemplate, *, create: bool = False) -> Iterator[History]:
     absent = InputError(f"There is no history at {location}. Run a job first, or name it with --job or --history.")
     if (file := history_file(location)) and not file.exists():
         if not create:

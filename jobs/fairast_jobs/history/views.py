@@ -6,8 +6,8 @@ from datetime import datetime
 from itertools import takewhile
 from typing import Any
 
-from fairast_jobs.records import Status, scan_title
-from fairast_jobs.windows import Span
+from fairast_jobs.history.records import Status, scan_title
+from fairast_jobs.jobfile.windows import Span
 from fairast_scale.analyses.result import lay_out
 from fairast_scale.report.document import Bullets, Document, Grid, Mark, Section, Trend, number
 

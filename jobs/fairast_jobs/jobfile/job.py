@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from fairast_connectors.runtime.errors import InputError, RunError
-from fairast_jobs.cron import Schedule
-from fairast_jobs.jobfile.locations import Location, hide
+from fairast_jobs.jobfile.cron import Schedule
+from fairast_jobs.jobfile.locations import LocationTemplate, hide
 from fairast_jobs.jobfile.messages import as_keys
 from fairast_jobs.jobfile.schema import Synthetic
-from fairast_jobs.scanning.limits import Limit
-from fairast_jobs.windows import Window
+from fairast_jobs.jobfile.windows import Window
+from fairast_jobs.limits.rules import Limit
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.records import plain
 from fairast_scale.report.terminal import escape_controls
@@ -27,7 +27,7 @@ from fairast_scale.schema.spec import Spec
 @dataclass(frozen=True, kw_only=True)
 class Scan:
     name: str
-    source: Location | Synthetic
+    source: LocationTemplate | Synthetic
     source_options: Mapping[str, Any]
     spec: Spec
     steps: Mapping[str, Mapping[str, Any]]
@@ -50,7 +50,7 @@ class Scan:
 
 @dataclass(frozen=True)
 class Webhook:
-    url: Location
+    url: LocationTemplate
     format: str | None
 
 
@@ -61,13 +61,13 @@ class Job:
     zone: tzinfo
     schedule: Schedule | None
     cluster: ClusterOptions
-    history: Location
-    reports: Location | None
+    history: LocationTemplate
+    reports: LocationTemplate | None
     formats: Sequence[str]
     webhooks: Mapping[str, Webhook]
     """Named by position, so that what one missed still reaches it once its URL is corrected."""
-    metrics_file: Location | None
-    pushgateway: Location | None
+    metrics_file: LocationTemplate | None
+    pushgateway: LocationTemplate | None
     scans: Sequence[Scan]
 
     @cached_property
@@ -76,7 +76,7 @@ class Job:
         sources = [each.source for scan in self.scans for each in (scan, *scan.overrides.values())]
         urls = [each.url for each in self.webhooks.values()]
         every = [*sources, *urls, self.history, self.reports, self.metrics_file, self.pushgateway]
-        found = {secret for each in every if isinstance(each, Location) for secret in each.secrets()}
+        found = {secret for each in every if isinstance(each, LocationTemplate) for secret in each.secrets()}
         # Whoever knows a webhook's URL can post to it.
         return found | {url.filled() for url in urls}
 

@@ -11,14 +11,15 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import ValidationError
 
 from fairast_connectors.runtime.errors import InputError, unknown_name
-from fairast_jobs.cron import Schedule
+from fairast_jobs.jobfile.cron import Schedule
 from fairast_jobs.jobfile.job import Job, Scan, Webhook
-from fairast_jobs.jobfile.locations import DEFAULT_HISTORY, Location
+from fairast_jobs.jobfile.locations import DEFAULT_HISTORY, LocationTemplate
 from fairast_jobs.jobfile.messages import blaming, complaint
 from fairast_jobs.jobfile.schema import JobFile, LimitSection, Synthetic, WebhookSection
-from fairast_jobs.scanning.limits import Limit, limits_on
-from fairast_jobs.steps import STEPS
-from fairast_jobs.windows import Window
+from fairast_jobs.jobfile.steps import STEPS
+from fairast_jobs.jobfile.windows import Window
+from fairast_jobs.limits.measures import WITH_NOISE, find_measure
+from fairast_jobs.limits.rules import Bounds, Drift, Limit
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.options import Options
 from fairast_scale.schema.spec import Spec
@@ -57,8 +58,8 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _job(path: Path, file: JobFile, keys: Mapping[str, Any]) -> Job:
-    def located(written: str | None) -> Location | None:
-        return None if written is None else Location(written, path.parent)
+    def located(written: str | None) -> LocationTemplate | None:
+        return None if written is None else LocationTemplate(written, path.parent)
 
     with blaming("schedule"):
         zone, cron = _zone(file.schedule.timezone), file.schedule.cron
@@ -76,11 +77,12 @@ def _job(path: Path, file: JobFile, keys: Mapping[str, Any]) -> Job:
         zone=zone,
         schedule=schedule,
         cluster=ClusterOptions.of(_pick(ClusterOptions, keys)),
-        history=Location(file.output.history or DEFAULT_HISTORY, path.parent),
+        history=LocationTemplate(file.output.history or DEFAULT_HISTORY, path.parent),
         reports=located(file.output.reports),
         formats=file.output.formats,
         webhooks={
-            f"webhook {at}": Webhook(Location(each.url, path.parent), each.format) for at, each in enumerate(hooks, 1)
+            f"webhook {at}": Webhook(LocationTemplate(each.url, path.parent), each.format)
+            for at, each in enumerate(hooks, 1)
         },
         metrics_file=located(file.notify.metrics_file),
         pushgateway=located(file.notify.pushgateway),
@@ -134,7 +136,7 @@ def _scan(keys: Mapping[str, Any], folder: Path) -> Scan:
         if not keys.get(key):
             raise InputError(f"The key {key!r} is required, here or under [defaults].")
     written = keys["source"]
-    source = Location(written, folder) if isinstance(written, str) else Synthetic(**written)
+    source = LocationTemplate(written, folder) if isinstance(written, str) else Synthetic(**written)
     source_options = _pick(SourceOptions, keys)
     SourceOptions.of(source_options)
     steps, window = _steps(keys, folder), _window(keys.get("window", False))
@@ -163,7 +165,10 @@ def _steps(keys: Mapping[str, Any], folder: Path) -> dict[str, dict[str, Any]]:
             if not (keys.get("label") or (name in _NEED_NO_LABEL and given.keys() & {"decision", "score"})):
                 instead = ", or 'decision' for this step" if name in _NEED_NO_LABEL else ""
                 raise InputError(f"There is no outcome to look at. Set the scan's 'label'{instead}.")
-            steps[name] = {**given, **{key: Location(given[key], folder).reveal() for key in paths & given.keys()}}
+            steps[name] = {
+                **given,
+                **{key: LocationTemplate(given[key], folder).reveal() for key in paths & given.keys()},
+            }
     if not steps:
         raise InputError(f"There is nothing to run. List some of {', '.join(STEPS)} under 'steps'.")
     return steps
@@ -193,5 +198,26 @@ def _limits(keys: Mapping[str, Any], steps: list[str], window: Window | None) ->
     for measure, bounds in keys.items():
         if bounds is not False:
             with blaming(f"limits.{measure}"):
-                limits += limits_on(measure, LimitSection(**bounds), steps, windowed=window is not None)
+                limits += _limits_on(measure, LimitSection(**bounds), steps, windowed=window is not None)
+    return limits
+
+
+def _limits_on(name: str, section: LimitSection, steps: list[str], *, windowed: bool) -> list[Limit]:
+    """Turn one entry of a scan's ``limits`` into its checks."""
+    step, measure = find_measure(name, steps)
+    limits: list[Limit] = []
+    if section.min is not None or section.max is not None:
+        if section.min is not None and section.max is not None and section.min > section.max:
+            raise InputError("No value can pass, because 'min' is above 'max'.")
+        limits.append(Bounds(step, measure, section.min, section.max))
+    if section.drift is not None:
+        if not windowed and not isinstance(section.drift, int):
+            raise InputError("This drift compares windows. Give the scan a window, or pin a run by its number.")
+        if measure not in WITH_NOISE and not section.change:
+            raise InputError(f"{measure} has no estimate of its sampling noise. Say how far it may move with 'change'.")
+        limits.append(Drift(step, measure, section.drift, section.change, section.significance))
+    elif section.model_fields_set & {"change", "significance"}:
+        raise InputError("'change' and 'significance' describe a drift. Name its baseline with 'drift'.")
+    if not limits:
+        raise InputError("A limit needs 'min', 'max' or 'drift'.")
     return limits

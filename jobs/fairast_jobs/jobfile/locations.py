@@ -23,7 +23,7 @@ _SHORTEST_SECRET = 4
 
 
 @dataclass(frozen=True)
-class Location:
+class LocationTemplate:
     """A path or URL as it was written. ``${NAME}`` is an environment variable and ``${file:PATH}`` a file's content."""
 
     written: str = field(repr=False)

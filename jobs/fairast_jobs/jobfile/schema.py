@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, create_model, mo
 from pydantic.json_schema import GenerateJsonSchema
 
 from fairast_connectors.runtime.errors import unknown_name
-from fairast_jobs.steps import STEPS
+from fairast_jobs.jobfile.steps import STEPS
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.options import Option, Options
 from fairast_scale.schema.spec import Spec
@@ -21,7 +21,7 @@ Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 Value = str | bool | int | float | date
 
 
-class Section(BaseModel):
+class StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True, defer_build=True)
 
     @model_validator(mode="before")
@@ -55,14 +55,14 @@ def _fields(*classes: type[Options]) -> dict[str, Any]:
 def _step_sections() -> dict[str, Any]:
     return {
         name: (
-            create_model(f"{name.title()}Step", __base__=Section, **_fields(step.options)) | None,
+            create_model(f"{name.title()}Step", __base__=StrictModel, **_fields(step.options)) | None,
             Field(None, description=step.help),
         )
         for name, step in STEPS.items()
     }
 
 
-class Synthetic(Section):
+class Synthetic(StrictModel):
     """A synthetic lending table with today's `score` and `approved`, for trying things out."""
 
     kind: Literal["synthetic"]
@@ -72,7 +72,7 @@ class Synthetic(Section):
     """The strength of the planted bias; 0 for none."""
 
 
-class WindowSection(Section):
+class WindowSection(StrictModel):
     column: Text | None = None
     """The column of dates or timestamps."""
     period: str | None = None
@@ -81,7 +81,7 @@ class WindowSection(Section):
     """How far the window stays behind the date of the run, for labels that arrive late. Such as '14 days'."""
 
 
-class LimitSection(Section):
+class LimitSection(StrictModel):
     min: FiniteFloat | None = None
     """The lowest value that passes."""
     max: FiniteFloat | None = None
@@ -95,7 +95,7 @@ class LimitSection(Section):
     """The chance that noise alone counts as drift, in any group, in one run."""
 
 
-_Options: Any = create_model("Options", __base__=Section, **_fields(SourceOptions, Spec), **_step_sections())
+_Options: Any = create_model("Options", __base__=StrictModel, **_fields(SourceOptions, Spec), **_step_sections())
 
 
 class Settings(_Options):
@@ -111,7 +111,7 @@ class Settings(_Options):
     """By measure. `false` drops an inherited limit."""
 
 
-class ForEach(Section):
+class ForEach(StrictModel):
     column: Text | None = None
     """Repeat the scan for each value of this column."""
     ignore: list[Value] = []
@@ -129,7 +129,7 @@ class ScanSection(Defaults):
     """History and alerts are kept under this name."""
 
 
-class ScheduleSection(Section):
+class ScheduleSection(StrictModel):
     cron: str | None = None
     """Minute, hour, day, month and weekday."""
     timezone: str = "UTC"
@@ -138,7 +138,7 @@ class ScheduleSection(Section):
     """What to do about times that passed while no scheduler ran, or while the job was still running."""
 
 
-class Output(Section):
+class Output(StrictModel):
     history: Text | None = None
     """A SQLite file or a PostgreSQL URL. Default: fairast-history.db beside this file."""
     reports: Text | None = None
@@ -146,13 +146,13 @@ class Output(Section):
     formats: list[Literal["html", "json", "csv"]] = ["html", "json"]
 
 
-class WebhookSection(Section):
+class WebhookSection(StrictModel):
     url: Text
     format: Literal["slack", "teams"] | None = None
     """Default: 'teams' for Microsoft's hosts, else 'slack', which also carries the alerts as data."""
 
 
-class Notify(Section):
+class Notify(StrictModel):
     webhooks: list[Text | WebhookSection] = []
     """URLs that hear of each breach, failure and recovery."""
     metrics_file: Text | None = None
@@ -161,7 +161,7 @@ class Notify(Section):
     """The URL of a Prometheus Pushgateway."""
 
 
-_Cluster: Any = create_model("Cluster", __base__=Section, **_fields(ClusterOptions))
+_Cluster: Any = create_model("Cluster", __base__=StrictModel, **_fields(ClusterOptions))
 
 
 class JobFile(_Cluster):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fairast_jobs.history.journal import AlertChanges
-from fairast_jobs.records import Alert, Outcome, Status
+from fairast_jobs.history.records import Alert, ScanResult, Status
 
 SCAN, DATA, RUN = "scan", "data", "run"
 """The subjects that are not limits."""
@@ -21,7 +21,7 @@ def after_death(run: int, standing: Mapping[int, Alert]) -> AlertChanges:
     return AlertChanges([Alert("failure", "", "", RUN, message)])
 
 
-def after_scans(outcomes: Sequence[Outcome], standing: Mapping[int, Alert]) -> AlertChanges:
+def after_scans(outcomes: Sequence[ScanResult], standing: Mapping[int, Alert]) -> AlertChanges:
     problems = {_key(alert): alert for outcome in outcomes for alert in _problems(outcome)}
     by_place = {(each.scan, each.slice): each for each in outcomes if each.status is not Status.BASELINE}
     scanned = {"", *(each.scan for each in outcomes)}
@@ -45,7 +45,7 @@ def _key(alert: Alert) -> tuple[str, str, str]:
     return alert.scan, alert.slice, alert.subject
 
 
-def _problems(outcome: Outcome) -> Iterator[Alert]:
+def _problems(outcome: ScanResult) -> Iterator[Alert]:
     if outcome.status in _TROUBLE:
         kind, subject = _TROUBLE[outcome.status]
         yield Alert(kind, outcome.scan, outcome.slice, subject, str(outcome.error))
@@ -54,7 +54,7 @@ def _problems(outcome: Outcome) -> Iterator[Alert]:
             yield Alert("breach", outcome.scan, outcome.slice, check.limit, check.message)
 
 
-def _hides(outcome: Outcome, alert: Alert) -> bool:
+def _hides(outcome: ScanResult, alert: Alert) -> bool:
     """Whether a scan ended too early to tell if the alert still holds."""
     if alert.subject == SCAN and alert.slice == outcome.slice:
         return False

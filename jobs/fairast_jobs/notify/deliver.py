@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_jobs.history.journal import Journal
+from fairast_jobs.history.records import ScanResult
 from fairast_jobs.jobfile.job import Job
-from fairast_jobs.records import Outcome
 
 
 def deliver_alerts(job: Job, journal: Journal) -> int:
@@ -25,7 +25,7 @@ def deliver_alerts(job: Job, journal: Journal) -> int:
     return remaining
 
 
-def deliver_metrics(job: Job, journal: Journal, run: int, outcomes: Sequence[Outcome], undelivered: int) -> None:
+def deliver_metrics(job: Job, journal: Journal, run: int, outcomes: Sequence[ScanResult], undelivered: int) -> None:
     if not (job.metrics_file or job.pushgateway):
         return
     from fairast_jobs.notify import metrics

@@ -7,9 +7,9 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest, push_to
 
 from fairast_connectors.output.write import write_bytes
 from fairast_jobs.history.journal import Journal
-from fairast_jobs.jobfile.locations import Location
+from fairast_jobs.history.records import ScanResult, Status
+from fairast_jobs.jobfile.locations import LocationTemplate
 from fairast_jobs.notify.http import send
-from fairast_jobs.records import Outcome, Status
 
 _JOB = "fairast_job"
 """Prometheus itself sets the label `job`."""
@@ -24,7 +24,7 @@ _HELP = {
 }
 
 
-def gather(journal: Journal, outcomes: Sequence[Outcome], undelivered: int) -> CollectorRegistry:
+def gather(journal: Journal, outcomes: Sequence[ScanResult], undelivered: int) -> CollectorRegistry:
     """Describe the run that has just ended."""
     registry = CollectorRegistry()
     gauges: dict[str, Gauge] = {}
@@ -50,11 +50,11 @@ def gather(journal: Journal, outcomes: Sequence[Outcome], undelivered: int) -> C
     return registry
 
 
-def write(file: Location, job: str, registry: CollectorRegistry) -> None:
+def write(file: LocationTemplate, job: str, registry: CollectorRegistry) -> None:
     write_bytes(file.reveal(), generate_latest(registry))
 
 
-def push(gateway: Location, job: str, registry: CollectorRegistry) -> None:
+def push(gateway: LocationTemplate, job: str, registry: CollectorRegistry) -> None:
     """Replace all of the job's metrics, so that those of a removed scan go too."""
 
     def handler(url: str, method: str, headers: Any, data: bytes, **_: Any) -> Callable[[], None]:

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+from fairast_jobs.history.records import scan_title
 from fairast_jobs.jobfile.job import Webhook
 from fairast_jobs.notify.http import send
-from fairast_jobs.records import scan_title
 
 TEXT_BYTES = 16_000
 """Teams refuses a message of over 28 KB."""

@@ -15,8 +15,8 @@ from fairast_connectors.runtime.tasks import compute, reduce_tree
 from fairast_connectors.table import Snapshot, Table
 from fairast_jobs.jobfile.job import Scan
 from fairast_jobs.jobfile.schema import Synthetic
+from fairast_jobs.jobfile.windows import Span
 from fairast_jobs.scanning.batches import Batches
-from fairast_jobs.windows import Span
 from fairast_scale.aggregate.counts import Tally
 from fairast_scale.limits import MAX_LEVELS
 from fairast_scale.schema.levels import LevelReader
@@ -27,17 +27,17 @@ Slice = tuple[str, Any]
 """A column and one of its values."""
 
 
-class Rows:
+class ScanSource:
     """A scan's source."""
 
     def __init__(self, scan: Scan, zone: tzinfo) -> None:
         self._scan, self._zone = scan, zone
         self._batches: dict[Span | None, Batches] = {}
 
-    def of(self, other: Scan) -> Rows:
+    def of(self, other: Scan) -> ScanSource:
         """Return the source of a slice that has overrides."""
         same = all(getattr(other, name) == getattr(self._scan, name) for name in ("source", "source_options", "window"))
-        return self if same else Rows(other, self._zone)
+        return self if same else ScanSource(other, self._zone)
 
     @cached_property
     def whole(self) -> Table:

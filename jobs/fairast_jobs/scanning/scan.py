@@ -9,15 +9,15 @@ from typing import Any
 
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.table import Table
-from fairast_jobs.history.journal import Baseline, Journal
+from fairast_jobs.history.journal import DriftBaseline, Journal
+from fairast_jobs.history.records import ScanResult, Status, StepResult
 from fairast_jobs.jobfile.job import Job, Scan
-from fairast_jobs.records import Check, Outcome, Status, StepResult
-from fairast_jobs.scanning.limits import Bounds, Drift
-from fairast_jobs.scanning.readings import readings_of
+from fairast_jobs.jobfile.steps import STEPS
+from fairast_jobs.jobfile.windows import Span
+from fairast_jobs.limits.measures import readings_of
+from fairast_jobs.limits.rules import Bounds, Check, Drift
 from fairast_jobs.scanning.reports import Reports
-from fairast_jobs.scanning.rows import Rows, Slice, has_rows
-from fairast_jobs.steps import STEPS
-from fairast_jobs.windows import Span
+from fairast_jobs.scanning.rows import ScanSource, Slice, has_rows
 from fairast_scale.analyses.result import Result
 from fairast_scale.report.terminal import escape_controls
 from fairast_scale.schema.values import token
@@ -38,8 +38,8 @@ class Context:
     reports: Reports
 
 
-def run_scan(scan: Scan, context: Context) -> Iterator[Outcome]:
-    rows = Rows(scan, context.job.zone)
+def run_scan(scan: Scan, context: Context) -> Iterator[ScanResult]:
+    rows = ScanSource(scan, context.job.zone)
     whole = _Attempt(scan, rows, None, context)
     if scan.slice_column is None:
         yield whole.run()
@@ -88,7 +88,7 @@ class _Attempt:
     """The work on one scan, or on one slice of it."""
 
     scan: Scan
-    rows: Rows
+    rows: ScanSource
     slice: Slice | None
     context: Context
     results: dict[str, StepResult] = field(default_factory=dict)
@@ -103,7 +103,7 @@ class _Attempt:
     def place(self) -> tuple[str, str]:
         return self.scan.name, _slice_name(*self.slice) if self.slice else ""
 
-    def run(self) -> Outcome:
+    def run(self) -> ScanResult:
         try:
             table = self.rows.select(self.span, self.slice)
         except Exception as error:
@@ -119,11 +119,11 @@ class _Attempt:
             return self.ended(Status.FAILED, " ".join(f"{step}: {why}" for why, step in errors.items()))
         return self.ended(Status.PASSED if all(each.status == "passed" for each in self.checks) else Status.BREACHED)
 
-    def empty(self) -> Outcome:
+    def empty(self) -> ScanResult:
         return self.ended(Status.EMPTY, f"There are no rows from {self.span}." if self.span else "There are no rows.")
 
-    def ended(self, status: Status, error: str | None = None) -> Outcome:
-        return Outcome(*self.place, self.span, status, error, [*self.results.values()], self.checks, self.reports)
+    def ended(self, status: Status, error: str | None = None) -> ScanResult:
+        return ScanResult(*self.place, self.span, status, error, [*self.results.values()], self.checks, self.reports)
 
     def _take(self, step: str, table: Table) -> bool:
         """Run a step, check its limits and write its reports. Return whether there were rows."""
@@ -161,11 +161,11 @@ class _Attempt:
         figures = result.to_dict()
         return StepResult(step, self.scan.fingerprint(step), figures, readings_of(step, figures))
 
-    def _baseline(self, limit: Drift) -> Baseline:
+    def _baseline(self, limit: Drift) -> DriftBaseline:
         journal, window, span = self.context.journal, self.scan.window, self.span
         if isinstance(limit.baseline, int):
             found = journal.step_of_run(*self.place, limit.step, limit.baseline)
-            return found or Baseline(f"run {limit.baseline}", [])
+            return found or DriftBaseline(f"run {limit.baseline}", [])
         assert window and span
         alike = (*self.place, self.scan.fingerprint(limit.step))
         if isinstance(limit.baseline, date):
@@ -173,11 +173,11 @@ class _Attempt:
             return journal.window(*alike, earlier) or self._scan_baseline(limit.step, earlier)
         return journal.window_before(*alike, span.start) or self._scan_baseline(limit.step, window.ending(span.start))
 
-    def _scan_baseline(self, step: str, span: Span) -> Baseline:
+    def _scan_baseline(self, step: str, span: Span) -> DriftBaseline:
         """Scan a window that the history lacks, so that drift is watched from the first run on."""
         result = self._measure(step, self.rows.select(span, self.slice))
         if result is None:
-            return Baseline(f"the window {span}", [])
+            return DriftBaseline(f"the window {span}", [])
         record = self._record(step, result)
-        self.context.journal.add(self.context.run, Outcome(*self.place, span, Status.BASELINE, results=[record]))
-        return Baseline(f"the window {span}", record.readings)
+        self.context.journal.add(self.context.run, ScanResult(*self.place, span, Status.BASELINE, results=[record]))
+        return DriftBaseline(f"the window {span}", record.readings)

@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any
 
 from fairast_connectors.runtime.errors import InputError, unknown_name
-from fairast_jobs.records import Reading
 from fairast_scale.analyses.audit.options import COMPLEMENTS, EQUALIZED_ODDS, IMPACT_RATIO
 from fairast_scale.stats.measures import UTILITIES, Measure
 
@@ -31,6 +30,18 @@ WITH_NOISE = {"base_rate", "disparate_impact", *MEASURES["audit"]} - {EQUALIZED_
 """The measures that come with a standard error."""
 
 
+@dataclass(frozen=True)
+class Measurement:
+    """One measure of one group, or of the whole table if ``group`` is empty."""
+
+    measure: str
+    group: str
+    value: float | None
+    error: float | None = None
+    """The standard error, where it is known."""
+    interval: Sequence[float | None] | None = None
+
+
 def find_measure(name: str, steps: Sequence[str]) -> tuple[str, str]:
     """Return the step that gives a measure, and the measure's own name."""
     measure = _SHORT_NAMES.get(name, name)
@@ -42,17 +53,17 @@ def find_measure(name: str, steps: Sequence[str]) -> tuple[str, str]:
     return step_of[measure], measure
 
 
-def readings_of(step: str, result: Figures) -> list[Reading]:
+def readings_of(step: str, result: Figures) -> list[Measurement]:
     """Read a result's `to_dict()`. Only known groups that are large enough to judge have readings."""
     read = {"profile": _profile, "audit": _audit, "individual": _individual, "recommend": _recommend}.get(step)
-    return [Reading("rows", "", result["rows"]), *(read(result) if read else ())]
+    return [Measurement("rows", "", result["rows"]), *(read(result) if read else ())]
 
 
-def _estimate(measure: str, group: str, value: float | None, interval: Sequence[Any] | None) -> Reading:
+def _estimate(measure: str, group: str, value: float | None, interval: Sequence[Any] | None) -> Measurement:
     """Take the standard error from a 95% interval, which unlike Wald's does not vanish at a rate of 0 or 1."""
     if value is None or interval is None or None in interval:
-        return Reading(measure, group, value)
-    return Reading(measure, group, value, (interval[1] - interval[0]) / _WIDTH_IN_ERRORS, interval)
+        return Measurement(measure, group, value)
+    return Measurement(measure, group, value, (interval[1] - interval[0]) / _WIDTH_IN_ERRORS, interval)
 
 
 def _name(values: Figures) -> str:
@@ -62,7 +73,7 @@ def _name(values: Figures) -> str:
     return escape_controls(group_name(values))
 
 
-def _profile(result: Figures) -> Iterator[Reading]:
+def _profile(result: Figures) -> Iterator[Measurement]:
     import numpy as np
 
     from fairast_scale.records import plain
@@ -80,10 +91,10 @@ def _profile(result: Figures) -> Iterator[Reading]:
         pooled([each for each in result["groups"] if each["side"] == side]) for side in ("unprivileged", "privileged")
     )
     yield _estimate("disparate_impact", "", result["disparate_impact"], plain(np.ravel(ratio_interval(*sides))))
-    yield Reading("class_balance", "", result["class_balance"])
+    yield Measurement("class_balance", "", result["class_balance"])
 
 
-def _audit(result: Figures) -> Iterator[Reading]:
+def _audit(result: Figures) -> Iterator[Measurement]:
     comparable = False
     for table in result["tables"]:
         # Groups are compared within each combination of the `by` columns.
@@ -100,19 +111,19 @@ def _audit(result: Figures) -> Iterator[Reading]:
             # Intersections may well be thin, but a whole protected column must not go unwatched in silence.
             alone = f"{table['by'][0]} (it has under two groups large enough to judge)"
             yield from (
-                Reading(measure, alone, None) for measure in ("selection_rate", IMPACT_RATIO, *_ERROR_RATES, *_GAPS)
+                Measurement(measure, alone, None) for measure in ("selection_rate", IMPACT_RATIO, *_ERROR_RATES, *_GAPS)
             )
     found = sum(group["verdict"] == "disparity" for table in result["tables"] for group in table["groups"])
-    yield Reading("disparities", "", found if found or comparable else None)
+    yield Measurement("disparities", "", found if found or comparable else None)
 
 
-def _compared(groups: Sequence[Figures]) -> Iterator[Reading]:
+def _compared(groups: Sequence[Figures]) -> Iterator[Measurement]:
     from fairast_scale.analyses.audit.counts import LEAST_COVERAGE
 
     def covered(group: Figures) -> bool:
         return all(share is None or share >= LEAST_COVERAGE for share in group["label_coverage"].values())
 
-    def reading(measure: str, group: Figures) -> Reading:
+    def reading(measure: str, group: Figures) -> Measurement:
         value, interval = group.get(measure), group["intervals"].get(measure)
         if measure in _GAPS:
             value = group["gaps"][_GAPS[measure]]
@@ -132,11 +143,11 @@ def _compared(groups: Sequence[Figures]) -> Iterator[Reading]:
         yield from (replace(each, error=least) if each.error == 0 else each for each in readings)
 
 
-def _individual(result: Figures) -> Iterator[Reading]:
-    return (Reading(measure, "", result[measure]) for measure in MEASURES["individual"])
+def _individual(result: Figures) -> Iterator[Measurement]:
+    return (Measurement(measure, "", result[measure]) for measure in MEASURES["individual"])
 
 
-def _recommend(result: Figures) -> Iterator[Reading]:
+def _recommend(result: Figures) -> Iterator[Measurement]:
     best: Figures = next(iter(result["recommendations"]), {})
     for model, figures in (("baseline", result["baseline"]), ("best", best)):
-        yield from (Reading(f"{model}_{name}", "", figures.get("measures", {}).get(name)) for name in _OF_MODELS)
+        yield from (Measurement(f"{model}_{name}", "", figures.get("measures", {}).get(name)) for name in _OF_MODELS)

@@ -1,25 +1,33 @@
 """Limits on a measure's level and on its drift. What cannot be measured never passes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from statistics import NormalDist
-from typing import TYPE_CHECKING
 
-from fairast_connectors.runtime.errors import InputError, listing
-from fairast_jobs.records import Check, Reading
-from fairast_jobs.scanning.readings import WITH_NOISE, find_measure
-
-if TYPE_CHECKING:
-    from fairast_jobs.jobfile.schema import LimitSection
+from fairast_connectors.runtime.errors import listing
+from fairast_jobs.limits.measures import Measurement
 
 _SLACK = 1e-12
 """Keeps rounding from deciding a tie: 0.4 / 0.5 is not below four fifths."""
 _MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Check:
+    """A limit held against one scan's readings."""
+
+    limit: str
+    measure: str
+    bound: float | None
+    """Where a chart draws the limit."""
+    status: str
+    """``passed``, ``breached`` or ``undefined``."""
+    message: str
+    groups: Sequence[str] = ()
+    """Those that breach it."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ class Bounds:
     def name(self) -> str:
         return self.measure
 
-    def check(self, readings: Sequence[Reading]) -> Check:
+    def check(self, readings: Sequence[Measurement]) -> Check:
         ended = partial(Check, self.name, self.measure, self.most if self.least is None else self.least)
         ends = (("at least", self.least), ("at most", self.most))
         rule = " and ".join(f"{word} {_figure(bound)}" for word, bound in ends if bound is not None)
@@ -68,7 +76,7 @@ class Drift:
     def name(self) -> str:
         return f"{self.measure} drift"
 
-    def check(self, readings: Sequence[Reading], earlier: Sequence[Reading], since: str) -> Check:
+    def check(self, readings: Sequence[Measurement], earlier: Sequence[Measurement], since: str) -> Check:
         """Compare each group with itself in the baseline, which ``since`` describes."""
         ended = partial(Check, self.name, self.measure, None)
         own = [each for each in readings if each.measure == self.measure]
@@ -86,7 +94,7 @@ class Drift:
             return ended("undefined", f"The drift of {self.measure} is undefined: {since} has no value.")
         return ended("passed", f"{self.measure} has not drifted since {since}.")
 
-    def _drifted(self, old: Reading, new: Reading, comparisons: int) -> bool:
+    def _drifted(self, old: Measurement, new: Measurement, comparisons: int) -> bool:
         large = abs((new.value or 0) - (old.value or 0)) > self.change + _SLACK
         return large and beyond_noise(old, new, self.significance / comparisons) is not False
 
@@ -94,34 +102,13 @@ class Drift:
 Limit = Bounds | Drift
 
 
-def limits_on(name: str, section: LimitSection, steps: Sequence[str], *, windowed: bool) -> list[Limit]:
-    """Turn one entry of a scan's ``limits`` into its checks."""
-    step, measure = find_measure(name, steps)
-    limits: list[Limit] = []
-    if section.min is not None or section.max is not None:
-        if section.min is not None and section.max is not None and section.min > section.max:
-            raise InputError("No value can pass, because 'min' is above 'max'.")
-        limits.append(Bounds(step, measure, section.min, section.max))
-    if section.drift is not None:
-        if not windowed and not isinstance(section.drift, int):
-            raise InputError("This drift compares windows. Give the scan a window, or pin a run by its number.")
-        if measure not in WITH_NOISE and not section.change:
-            raise InputError(f"{measure} has no estimate of its sampling noise. Say how far it may move with 'change'.")
-        limits.append(Drift(step, measure, section.drift, section.change, section.significance))
-    elif section.model_fields_set & {"change", "significance"}:
-        raise InputError("'change' and 'significance' describe a drift. Name its baseline with 'drift'.")
-    if not limits:
-        raise InputError("A limit needs 'min', 'max' or 'drift'.")
-    return limits
-
-
-def paired(earlier: Sequence[Reading], later: Sequence[Reading]) -> list[tuple[Reading, Reading]]:
+def paired(earlier: Sequence[Measurement], later: Sequence[Measurement]) -> list[tuple[Measurement, Measurement]]:
     """Match readings of the same measure and group."""
     before = {(each.measure, each.group): each for each in earlier}
     return [(before[each.measure, each.group], each) for each in later if (each.measure, each.group) in before]
 
 
-def beyond_noise(old: Reading, new: Reading, significance: float) -> bool | None:
+def beyond_noise(old: Measurement, new: Measurement, significance: float) -> bool | None:
     """Test the difference of two independent estimates, two-sided. None if their noise is not known."""
     if old.value is None or new.value is None or old.error is None or new.error is None:
         return None
@@ -132,7 +119,7 @@ def _figure(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.4g}" if abs(value) < 1000 else f"{value:,.0f}"
 
 
-def _of(reading: Reading, told: str) -> str:
+def _of(reading: Measurement, told: str) -> str:
     return f"{told} for {reading.group}" if reading.group else told
 
 
@@ -140,7 +127,7 @@ def _some(items: Sequence[str]) -> str:
     return listing(items, most=_MOST_NAMED)
 
 
-def _undefined(readings: Sequence[Reading]) -> str:
+def _undefined(readings: Sequence[Measurement]) -> str:
     if not readings:
         return "undefined (no group has the rows or the columns that it takes)"
     return _some([_of(each, "undefined") for each in readings if each.value is None])

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from fairast_jobs.windows import Span
+from fairast_jobs.jobfile.windows import Span
+from fairast_jobs.limits.measures import Measurement
+from fairast_jobs.limits.rules import Check
 
 
 class Status(StrEnum):
@@ -25,42 +27,15 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One measure of one group, or of the whole table if ``group`` is empty."""
-
-    measure: str
-    group: str
-    value: float | None
-    error: float | None = None
-    """The standard error, where it is known."""
-    interval: Sequence[float | None] | None = None
-
-
-@dataclass(frozen=True)
-class Check:
-    """A limit held against one scan's readings."""
-
-    limit: str
-    measure: str
-    bound: float | None
-    """Where a chart draws the limit."""
-    status: str
-    """``passed``, ``breached`` or ``undefined``."""
-    message: str
-    groups: Sequence[str] = ()
-    """Those that breach it."""
-
-
-@dataclass(frozen=True)
 class StepResult:
     step: str
     fingerprint: str
     result: Mapping[str, Any]
-    readings: Sequence[Reading]
+    readings: Sequence[Measurement]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ScanResult:
     """How one scan, or one slice of it, ended."""
 
     scan: str
@@ -89,7 +64,7 @@ def scan_title(scan: str, slice: str) -> str:
     return f"{scan} [{slice}]" if slice else scan
 
 
-def overall(outcomes: Sequence[Outcome]) -> Status:
+def overall(outcomes: Sequence[ScanResult]) -> Status:
     """A failure outranks a breach, since the failed scan may hide another."""
     found = {each.status for each in outcomes} - {Status.PASSED, Status.BASELINE}
     return Status.FAILED if Status.FAILED in found else Status.BREACHED if found else Status.PASSED
