@@ -14,18 +14,26 @@ import fsspec
 import pyarrow as pa
 
 from fairast_connectors.runtime.errors import InputError, RunError
+from fairast_connectors.runtime.secrets import hide, is_connection_string, secrets_in
 
 LOCAL = "file"
 STORES = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "abfs": "azure", "abfss": "azure", "az": "azure"}
 """Each object store's protocol, and the extra that installs its driver."""
 
-_SECRET = re.compile(r"^[^/]*:.*@|\?.*=")
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime")
 
 
 def protocol_of(location: str) -> str:
     scheme = re.match(r"([\w+]+)://", location)
     return scheme[1].lower() if scheme else LOCAL
+
+
+def _absent_part(path: str) -> str:
+    """Return what follows the deepest folder of a path that exists."""
+    found = path
+    while found and not os.path.lexists(found):
+        found = os.path.dirname(found)
+    return path[len(found) :].lstrip("/")
 
 
 @dataclass(frozen=True)
@@ -41,11 +49,17 @@ class Location:
         if not typed.strip():
             raise InputError("The path is empty. Name a file or a folder.")
         if protocol == LOCAL:
-            return cls(LOCAL, os.path.abspath(os.path.expanduser(typed.removeprefix("file://"))))
+            path = os.path.expanduser(typed.removeprefix("file://"))
+            if is_connection_string(_absent_part(path)) and not glob.glob(path):
+                raise InputError(
+                    "This is neither a file nor a URL, and is not repeated here as it may hold a password. Write a "
+                    "database as engine://user@host:port/database, with no quotes, spaces or jdbc: around it."
+                )
+            return cls(LOCAL, os.path.abspath(path))
         if protocol not in STORES:
             raise InputError(f"Files live at a local path or under s3://, gs:// or abfs://, not under {protocol}://.")
         path = typed.partition("://")[2]
-        if _SECRET.search(path):
+        if secrets_in(typed) or re.search(r"\?.*=", path):
             raise InputError(f"Take the credentials out of the {protocol}:// URL, and set them in the environment.")
         return cls(protocol, f"{protocol}://{path.rstrip('/')}")
 
@@ -80,7 +94,7 @@ class Location:
             raise
         except Exception as error:
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-            cause = re.sub(r"\?[^\s\"']*=[^\s\"']*", "", cause).rstrip(". \n")  # Signed URLs carry tokens.
+            cause = hide(cause).rstrip(". \n")
             remedy = (
                 "Check the path, its permissions and the free space"
                 if self.is_local
