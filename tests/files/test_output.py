@@ -9,7 +9,14 @@ import pyarrow.parquet as pq
 import pytest
 
 import fairast_scale as fs
-from fairast_connectors.output.write import as_cell_text, check_writable, read_bytes, write_bytes, write_table
+from fairast_connectors.output.write import (
+    as_cell_text,
+    check_outputs,
+    check_writable,
+    read_bytes,
+    write_bytes,
+    write_table,
+)
 from fairast_scale.synthetic import lending_table
 from tests.support import Cut, wait_until
 
@@ -137,3 +144,14 @@ def test_formulas_stay_text(tmp_path):
     texts = pa.array(formulas + harmless)
     write(Cut(pa.table({"=a": texts, "b": texts.dictionary_encode(), "n": [-1] * 10})), tmp_path / "out.csv")
     assert load(tmp_path / "out.csv").to_dict("list") == {"'=a": expected, "b": expected, "n": [-1] * 10}
+
+
+@pytest.mark.parametrize("second", ["out", "./out", "link", "out/summary.csv"])
+def test_two_outputs_cannot_share_a_path(tmp_path, monkeypatch, second):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "link").symlink_to("out")
+    check_outputs({"--relabel": "out", "--csv": "out.csv", "--html": None})
+    with pytest.raises(fs.InputError, match="--csv and --relabel both use"):
+        check_outputs({"--relabel": "out", "--csv": second})
+    with pytest.raises(fs.InputError, match="--csv and --using both use"):
+        check_outputs({"--csv": second}, inputs={"--using": "out"})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
@@ -22,7 +22,7 @@ from fairast_connectors.runtime.locations import Location
 from fairast_connectors.runtime.tasks import compute, slots
 from fairast_connectors.table import Snapshot, Table
 
-__all__ = ["as_cell_text", "check_writable", "read_bytes", "write_bytes", "write_table"]
+__all__ = ["as_cell_text", "check_outputs", "check_writable", "read_bytes", "write_bytes", "write_table"]
 
 Encode = Callable[[pa.Table, bool], pa.Buffer]
 Append = Callable[[pa.Buffer], Any]
@@ -33,6 +33,25 @@ MOST_PARTS_AT_ONCE = 8
 _PART_NAME = "fairast-{:05}.parquet"
 _OUR_PART = re.compile(r"fairast-\d{5,}\.parquet")
 _UNWRITTEN_FORMATS = re.compile(r"\.(xlsx?|jsonl?|txt|html|zip|gz|zst|bz2|feather|arrow|orc|db|sqlite|duckdb)$")
+
+
+def check_outputs(
+    outputs: Mapping[str, str | None], source: Table | None = None, inputs: Mapping[str, str | None] | None = None
+) -> None:
+    """Raise `InputError` unless every output of a command can be written without replacing another, or an input.
+
+    The keys say where each path came from, as in ``{"--csv": "out.csv"}``. A path of None is not asked for.
+    """
+    taken = {name: Location.of(path) for name, path in (inputs or {}).items() if path is not None}
+    for name, path in outputs.items():
+        if path is None:
+            continue
+        target = Location.of(path)
+        for other, place in taken.items():
+            if target.holds(place) or place.holds(target):
+                raise InputError(f"{name} and {other} both use {target.url}. Each needs a path of its own.")
+        check_writable(path, source)
+        taken[name] = target
 
 
 def check_writable(location: str, source: Table | None = None) -> None:
