@@ -5,13 +5,13 @@ from typing import Any
 import click
 
 import fairast_scale as fs
-from fairast_jobs.cli.output import OutputOptions, emit, working
+from fairast_jobs.cli.output import OutputOptions, emit, save, working
 from fairast_jobs.cli.params import build, given, options_of
 from fairast_jobs.jobfile.steps import STEPS, Step
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.source import SourceOptions
 
-SOURCE_HELP = "SOURCE is a Parquet or CSV path, folder or glob, an object-store URL, or a SQLAlchemy URL."
+SOURCE_HELP = "SOURCE is a Parquet, CSV or Excel file, a folder or glob, a Delta or Iceberg table, or a database URL."
 
 
 def _command(name: str, step: Step) -> click.Command:
@@ -26,7 +26,11 @@ def _command(name: str, step: Step) -> click.Command:
         emit(result, values)
         if getattr(result, "recommendations", None) == ():
             raise fs.RunError("No candidate gave a usable model.")
+        if values.get("save"):
+            save(result.model, values["save"])
 
+    if name == "recommend":
+        click.option("--save", metavar="FILE", help="Also write the recommended model, as it was tested.")(command)
     return command
 
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import signal
@@ -43,8 +44,8 @@ def main() -> None:
     try:
         sys.exit(fairast(prog_name="fairast", standalone_mode=False, max_content_width=120))
     except click.ClickException as error:
-        error.show()
-        sys.exit(error.exit_code)
+        error.show(usage := io.StringIO())
+        _fail(usage.getvalue().rstrip(), error.exit_code)
     except (click.Abort, KeyboardInterrupt):
         _fail("Interrupted. Nothing was left half-written.", INTERRUPTED)
     except Exception as error:
@@ -56,7 +57,9 @@ def main() -> None:
 
 
 def _fail(message: str, code: int) -> None:
+    from fairast_connectors.runtime.secrets import hide, secrets_in
     from fairast_scale.report.terminal import escape_controls
 
+    message = hide(message, (secret for argument in sys.argv[1:] for secret in secrets_in(argument)))
     print("\n".join(map(escape_controls, message.split("\n"))), file=sys.stderr)
     sys.exit(code)

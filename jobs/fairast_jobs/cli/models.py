@@ -1,14 +1,12 @@
 """The commands that make, use and list models."""
 
-import sys
-import warnings
 from typing import Any
 
 import click
 
 import fairast_scale as fs
 from fairast_jobs.cli.analyses import SOURCE_HELP
-from fairast_jobs.cli.output import OutputOptions, emit, print_json, working
+from fairast_jobs.cli.output import OutputOptions, emit, print_json, save, working
 from fairast_jobs.cli.params import build, given, options_of
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.source import SourceOptions
@@ -17,15 +15,13 @@ from fairast_scale.training.options import TrainingOptions
 
 @click.command(help=f"Fit one algorithm, test it and save it.\n\n{SOURCE_HELP}")
 @click.argument("source")
-@click.option("--save", metavar="MODEL", required=True, help="Where to write the model.")
+@click.option("--save", metavar="FILE", required=True, help="Where to write the model.")
 @options_of(fs.Spec, TrainingOptions, SourceOptions, ClusterOptions, OutputOptions)
 def mitigate(source: str, **values: Any) -> None:
     with working(source, values) as table:
         result = fs.mitigate(table, build(fs.Spec, values), **given(TrainingOptions, values))
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caveats:
-        result.model.save(values["save"])
+    save(result.model, values["save"])
     emit(result, values)
-    print(f"Saved the model to {values['save']}.", *{str(each.message) for each in caveats}, file=sys.stderr)
 
 
 @click.command(help=f"Write a saved model's decisions for a table.\n\n{SOURCE_HELP}")

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 import time
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import click
+
 import fairast_scale as fs
 from fairast_jobs.cli.params import build, given
+from fairast_jobs.jobfile.steps import READ, WRITTEN
 from fairast_scale.cluster import ClusterOptions, running_on
 from fairast_scale.options import Options, option
 from fairast_scale.source import SourceOptions
@@ -20,6 +23,7 @@ from fairast_scale.source import SourceOptions
 if TYPE_CHECKING:
     from fairast_connectors.table import Table
     from fairast_scale.analyses.result import Result
+    from fairast_scale.model.fitted import Model
 
 QUIET_SECONDS = 0.5
 
@@ -34,16 +38,28 @@ class OutputOptions(Options):
 @contextmanager
 def working(source: Any, values: Mapping[str, Any]) -> Iterator[Table]:
     """Connect to the chosen cluster, locate the table, check the output paths, and show progress on a terminal."""
-    from fairast_connectors.output.write import check_writable
+    from fairast_connectors.output.write import check_outputs
 
     with running_on(build(ClusterOptions, values)), progress_bar():
         table = fs.read(source, **given(SourceOptions, values))
-        paths = [values[name] for name in ("model_file", "output", "save", "html", "csv") if values.get(name)]
-        if len(set(map(os.path.realpath, paths))) < len(paths):
-            raise fs.InputError("The model and each output need a path of their own, or one would replace another.")
-        for path in filter(None, map(values.get, ("save", "html", "csv"))):
-            check_writable(path, table)
+        check_outputs(_paths(WRITTEN), table, inputs=_paths(READ))
         yield table
+
+
+def _paths(metavars: Sequence[str]) -> dict[str, str | None]:
+    """Return the current command's paths of one kind, by how the user names them."""
+    context = click.get_current_context()
+    return {
+        each.opts[0] if isinstance(each, click.Option) else str(each.metavar): context.params[str(each.name)]
+        for each in context.command.params
+        if each.metavar in metavars
+    }
+
+
+def save(model: Model, path: str) -> None:
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caveats:
+        model.save(path)
+    print(f"Saved the model to {path}.", *{str(each.message) for each in caveats}, file=sys.stderr)
 
 
 def emit(result: Result, values: Mapping[str, Any]) -> None:

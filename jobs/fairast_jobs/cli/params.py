@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from fairast_scale.options import Options, flag
+from fairast_scale.options import Option, Options, flag
 
 O = TypeVar("O", bound=Options)  # noqa: E741
 Command = Callable[..., Any]
@@ -18,18 +18,20 @@ def options_of(*classes: type[Options]) -> Callable[[Command], Command]:
         for options in reversed(classes):
             defaults = options.defaults()
             for name, declared in reversed(options.declared().items()):
-                default = defaults.get(name)
-                shown = f"  [default: {default}]" if default not in (None, ()) and declared.type is not bool else ""
-                if declared.type is bool:
-                    spelled = f"{flag(name)}/{flag('no_' + name)}" if default else flag(name)
-                    details: dict[str, Any] = {"is_flag": True, "default": default}
-                else:
-                    metavar = declared.metavar or "|".join(declared.choices) or "X"
-                    spelled, details = flag(name), {"metavar": metavar, "multiple": declared.many}
-                command = click.option(spelled, name, help=declared.help + shown, **details)(command)
+                command = _option(name, declared, defaults.get(name))(command)
         return command
 
     return decorate
+
+
+def _option(name: str, declared: Option, default: Any) -> Callable[[Command], Command]:
+    """An option that was not typed is None, so that the class that declares it supplies its default."""
+    if declared.type is bool:
+        spelled = flag(name) if default is False else f"{flag(name)}/{flag('no_' + name)}"
+        return click.option(spelled, name, help=declared.help, is_flag=True, default=None)
+    shown = "" if default in (None, ()) else f"  [default: {default}]"
+    metavar = declared.metavar or "|".join(declared.choices) or "X"
+    return click.option(flag(name), name, help=declared.help + shown, metavar=metavar, multiple=declared.many)
 
 
 def given(options: type[Options], values: Mapping[str, Any]) -> dict[str, Any]:

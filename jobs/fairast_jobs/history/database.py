@@ -8,9 +8,10 @@ from sqlalchemy import URL, Connection, NullPool, column, create_engine, event, 
 from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError
 
 from fairast_connectors.runtime.errors import InputError, RunError
+from fairast_connectors.runtime.secrets import hide, is_connection_string
 from fairast_jobs.history.locks import exclude_other_migrations
 from fairast_jobs.history.tables import REVISION, VERSION_TABLE
-from fairast_jobs.jobfile.locations import LocationTemplate, hide
+from fairast_jobs.jobfile.locations import LocationTemplate
 
 CONNECT_SECONDS = 10
 BUSY_SECONDS = 60
@@ -19,7 +20,7 @@ KEEPALIVE_SECONDS = 60
 
 def history_url(location: LocationTemplate) -> URL:
     text = location.reveal()
-    if "://" not in text:
+    if not is_connection_string(text):
         return URL.create("sqlite", database=text)
     try:
         url = make_url(text)

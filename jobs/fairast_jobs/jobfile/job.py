@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from fairast_connectors.runtime.errors import InputError, RunError
+from fairast_connectors.runtime.secrets import hide
 from fairast_jobs.jobfile.cron import Schedule
-from fairast_jobs.jobfile.locations import LocationTemplate, hide
+from fairast_jobs.jobfile.locations import LocationTemplate
 from fairast_jobs.jobfile.messages import as_keys
 from fairast_jobs.jobfile.schema import Synthetic
 from fairast_jobs.jobfile.windows import Window

@@ -2,24 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 from fairast_connectors.runtime.errors import InputError
+from fairast_connectors.runtime.secrets import is_connection_string, secrets_in, shown
 
 DEFAULT_HISTORY = "fairast-history.db"
 
 _PLACEHOLDER = re.compile(r"\$\{(file:)?([^}]*)\}")
 _LOGIN = re.compile(r"(?<=://)[^/?#]*(?=@)")
-_CREDENTIAL = re.compile(
-    r"://[^/:@]*:(.+)@|[?&;][^=&;]*(?:pass|pwd|token|secret|key|sig|credential|odbc_connect)[^=&;]*=([^&;]+)",
-    re.IGNORECASE,
-)
 _DATABASE_FILE = re.compile(r"((?:sqlite|duckdb)[^:]*:///)(.+)")
-_SHORTEST_SECRET = 4
-"""Hiding a shorter value would garble every message in which its letters occur."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +26,7 @@ class LocationTemplate:
 
     def __str__(self) -> str:
         """Return the location fit to print or store: with its placeholders, and without a password."""
-        return _CREDENTIAL.sub(_masked, self.written)
+        return shown(self.written, _PLACEHOLDER)
 
     def filled(self) -> str:
         """Fill in the placeholders. One that stands for a URL's user or password is escaped."""
@@ -49,12 +43,12 @@ class LocationTemplate:
         text = self.filled()
         if database := _DATABASE_FILE.fullmatch(text):
             return database[1] + str(self.folder / database[2])
-        return text if "://" in text else str(self.folder / os.path.expanduser(text))
+        # Taken for a path, a misspelled address would put its password into the name of a file.
+        return text if is_connection_string(text) else str(self.folder / os.path.expanduser(text))
 
     def secrets(self) -> set[str]:
-        """Return every spelling of what must not be shown."""
-        values = {*map(self._look_up, _PLACEHOLDER.finditer(self.written)), *_credentials(self.filled())}
-        return {spelling for each in values for spelling in (each, quote(each, safe=""), unquote(each))}
+        """Return what must not be shown."""
+        return {*map(self._look_up, _PLACEHOLDER.finditer(self.written)), *secrets_in(self.filled())}
 
     def _look_up(self, placeholder: re.Match[str]) -> str:
         is_file, name = placeholder.groups()
@@ -67,21 +61,3 @@ class LocationTemplate:
             what = f"The secret file {name!r} is empty" if is_file else f"The environment variable {name} is not set"
             raise InputError(f"{what}, but {placeholder[0]} needs a value.")
         return value
-
-
-def hide(text: str, secrets: Iterable[str]) -> str:
-    """Blank out the secrets in a message."""
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "***")
-    return text
-
-
-def _credentials(url: str) -> list[str]:
-    return [found[1] or found[2] for found in _CREDENTIAL.finditer(url)]
-
-
-def _masked(found: re.Match[str]) -> str:
-    part = 1 if found[1] else 2
-    start, end = (at - found.start() for at in found.span(part))
-    return found[0] if _PLACEHOLDER.fullmatch(found[part]) else f"{found[0][:start]}***{found[0][end:]}"

@@ -10,6 +10,9 @@ from fairast_scale.analyses.individual.options import IndividualOptions
 from fairast_scale.options import Options
 from fairast_scale.training.options import CompareOptions, RecommendOptions
 
+WRITTEN, READ = ("OUT", "FILE"), ("MODEL",)
+"""The metavars of the options that name a path to write, and of those that name one to read."""
+
 
 @dataclass(frozen=True)
 class Step:
