@@ -6,16 +6,15 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, quote_plus
 
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from fairast_connectors.runtime.errors import InputError
+from fairast_connectors.runtime.secrets import MASK, hide, is_secret_name, shown
 
 PASSWORD_VARIABLE = "FAIRAST_DB_PASSWORD"
 _OWN_VARIABLES = {"postgresql": "PGPASSWORD", "postgres": "PGPASSWORD", "mysql": "MYSQL_PWD", "mariadb": "MYSQL_PWD"}
-_SECRET_OPTION = re.compile(r"pass|pwd|secret|token|key|credential|odbc_connect", re.IGNORECASE)
 _SECOND_AT_SIGN = re.compile(r"[^:]+://[^:/]*:[^@]*@(?![^@]*\?\w+=)[^@]*@")
 
 
@@ -28,13 +27,13 @@ class Address:
         """Read a URL. One with no password takes it from this process's environment, which workers need not share."""
         try:
             # With a bare @ in the password, its tail would pass for the host and be shown.
-            url = None if _SECOND_AT_SIGN.match(text) else make_url(text)
+            url = None if _SECOND_AT_SIGN.match(text) or shown(text) == MASK else make_url(text)
         except (ArgumentError, ValueError):
             url = None
         if url is None:
             raise InputError(
-                "The database URL cannot be read. Write it as engine://user:password@host:port/database, "
-                f"with any @ in the password as %40, or leave the password out and set {PASSWORD_VARIABLE}."
+                "The database URL cannot be read. Write it as engine://user@host:port/database "
+                f"and set {PASSWORD_VARIABLE}. A password inside the URL needs any @ written as %40."
             )
         if url.password is None and "password" not in url.query and (url.username or url.host):
             variables = (PASSWORD_VARIABLE, _OWN_VARIABLES.get(url.get_backend_name(), PASSWORD_VARIABLE))
@@ -62,14 +61,11 @@ class Address:
                 error = words
         message = re.split(r"\n+LINE \d|Query was:", str(error))[0]
         options = self.url.normalized_query
-        secrets = [self.url.password, *(each for key in options if _SECRET_OPTION.search(key) for each in options[key])]
-        for secret in filter(None, secrets):
-            for spelling in (secret, quote(secret, safe=""), quote_plus(secret)):
-                message = message.replace(spelling, "***")
-        return " ".join(message.split()).rstrip(".")
+        secrets = [self.url.password, *(each for key in options if is_secret_name(key) for each in options[key])]
+        return " ".join(hide(message, secrets).split()).rstrip(".")
 
     def __repr__(self) -> str:
         # Options are left out whole: drivers accept secrets there under many names.
         url = self.url
-        shown = URL.create(url.drivername, url.username, None, url.host, url.port, url.database)
-        return shown.render_as_string()
+        plain = URL.create(url.drivername, url.username, None, url.host, url.port, url.database)
+        return shown(plain.render_as_string())

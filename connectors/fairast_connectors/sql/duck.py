@@ -37,7 +37,8 @@ _AS_STORED = {
     "ubigint": pa.uint64(),
     "time": pa.time64("us"),
     **dict.fromkeys(("tinyint", "smallint", "integer", "bigint", "utinyint", "usmallint", "uinteger"), INTEGER),
-    **dict.fromkeys(("float", "double"), REAL),
+    "float": pa.float32(),
+    "double": REAL,
 }
 _MAYBE_INFINITE = {
     "date": pa.date32(),

@@ -79,7 +79,7 @@ def _sampled(name: str, values: Sequence[Any]) -> Column:
 def _array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     if kind == TEXT:
         values = [each if each is None or isinstance(each, str | bytes) else str(each) for each in values]
-    elif kind == REAL:
+    elif pa.types.is_floating(kind):
         values = [each if each is None else float(each) for each in values]
     elif kind == INTEGER:
         # Asked for integers outright, Arrow would cut off a fraction without a word.

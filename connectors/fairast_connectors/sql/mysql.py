@@ -65,8 +65,10 @@ def _column(field: Any) -> Column:
         return Column(name, pa.uint64() if unsigned and code == FIELD_TYPE.LONGLONG else INTEGER, value)
     if code == FIELD_TYPE.BIT:
         return Column(name, pa.uint64(), cast(value, "UNSIGNED"))
-    if code in (FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE):
-        return Column(name, REAL, _double(value) if code == FIELD_TYPE.FLOAT else value)
+    if code == FIELD_TYPE.FLOAT:
+        return Column(name, pa.float32(), _double(value))
+    if code == FIELD_TYPE.DOUBLE:
+        return Column(name, REAL, value)
     if code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):
         kind = decimal_type(field.length - (not unsigned), field.scale)
         return Column(name, kind, _double(value) if kind == REAL else cast(value, "CHAR" if kind == TEXT else "SIGNED"))

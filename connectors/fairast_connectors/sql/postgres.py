@@ -62,7 +62,7 @@ _AS_STORED = {
     "int2": INTEGER,
     "int4": INTEGER,
     "int8": INTEGER,
-    "float4": REAL,
+    "float4": pa.float32(),
     "float8": REAL,
     "time": pa.time64("us"),
 }
