@@ -2,7 +2,13 @@
 
 from typing import NamedTuple
 
+import fairast_scale as fs
+from fairast_connectors.runtime.tasks import compute
 from fairast_scale import Spec
+from fairast_scale.training.options import TrainingOptions
+from fairast_scale.training.people import People
+from fairast_scale.training.samples import Sample, fit_base
+from fairast_scale.training.study import run_study
 
 
 class Public(NamedTuple):
@@ -12,6 +18,7 @@ class Public(NamedTuple):
 
 _INCOME = {"label": "income-per-year", "favorable": ">50K"}
 _THESIS = {"protected": "race-sex", "privileged": "race-sex=1"}
+_HMDA = {"label": "high_priced", "favorable": 0}
 
 TABLES = {
     "adult": Public("adult_thesis.csv", Spec(**_INCOME, **_THESIS)),
@@ -21,6 +28,30 @@ TABLES = {
         "compas_propublica.csv",
         Spec(label="two_year_recid", favorable=0, protected=["race", "sex"], exclude=["decile_score", "score_text"]),
     ),
-    "credit": Public("credit_approval.csv", Spec(label="A16", favorable="+", protected="A1")),
+    # Its columns are anonymised. The excluded ones are commonly read as age, marital status, ethnicity and citizenship.
+    "credit": Public(
+        "credit_approval.csv", Spec(label="A16", favorable="+", protected="A1", exclude=["A2", "A4", "A5", "A7", "A13"])
+    ),
     "acs": Public("acs_income", Spec(label="PINCP", favorable=1, protected="SEX", privileged="SEX=1")),
+    "hmda": Public("hmda_2018.parquet", Spec(**_HMDA, protected="race")),
+    "hmda-ethnicity": Public("hmda_2018.parquet", Spec(**_HMDA, protected="ethnicity")),
+    "boston": Public("boston_mortgages.csv", Spec(label="approve", favorable=1, protected="race")),
 }
+
+
+def encoded_split(source, spec, **options):
+    """Return the training rows, the test rows and the problem, just as `recommend` with these options has them."""
+
+    def encode(study):
+        [split] = compute([study.split], "")
+        splitter = study.splitter
+
+        def test_rows(rows, context):
+            strata, keys = splitter.reader.strata(rows), splitter.keys.of(rows, context)
+            return splitter.reader.read(rows, strata, keys, split.test.holds(strata, keys))
+
+        unseen = People.join(compute(study.snapshot.map(test_rows, study.snapshot.schema.names, study.contexts), ""))
+        sample = Sample.of(study.recipe, split.pool, unseen, study.options.seed)
+        return sample.training_rows, sample.scoring_rows, fit_base(sample)
+
+    return run_study(fs.read(source), spec, TrainingOptions(**options), encode)

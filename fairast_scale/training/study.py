@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from dask.delayed import Delayed
 
 from fairast_connectors.runtime.errors import InputError, listing
@@ -64,10 +65,15 @@ class Study:
     skipped: Sequence[LeftOut]
     notes: Sequence[str]
 
+    @property
+    def protected_features(self) -> list[str]:
+        revealing = (*self.inspection.protected_features, *self.survey.spec.protected)
+        return [each.name for each in self.recipe.features if each.name in revealing]
+
     def describe(self) -> dict[str, Any]:
         """Return the fields that all results of training share."""
         used = [each.name for each in self.recipe.features]
-        left_out = {name: f"a near-copy of {source}" for name, source in self.inspection.near_copies.items()}
+        left_out = dict(self.inspection.left_out)
         left_out |= {name: "--score stands for it" for name in self.survey.roles.features if self.options.score}
         settings = {**self.survey.spec.to_dict(), **self.options.to_dict(), "tolerance": self.goal.tolerance}
         for name in settings.keys() & {"algorithm", "extra_algorithm"}:
@@ -81,6 +87,7 @@ class Study:
             "measure": self.goal.measure,
             "ranked_gap": "between sides" if self.recipe.treatment.pooled else "worst group",
             "features": tuple(used),
+            "protected_features": tuple(self.protected_features),
             "left_out": {
                 name: why for name, why in {**self.survey.roles.left_out, **left_out}.items() if name not in used
             },
@@ -125,7 +132,8 @@ def _prepare(
     keys, contexts = plan_keys(table, snapshot, survey)
     splitter = Splitter(reader, keys, survey.counts.ravel(), min(MAX_TRAINING_ROWS, MAX_TRAINING_CELLS // width))
     [split] = persist([splitter.draw(snapshot, contexts, options.seed)], "Splitting")
-    checking = task(inspect_pool, split, spec=spec, options=options, features=features, sides=survey.sides)
+    dates = [each.name for each in snapshot.schema if pa.types.is_temporal(each.type)]
+    checking = task(inspect_pool, split, spec=spec, options=options, features=features, sides=survey.sides, dates=dates)
     [inspection] = compute([checking], "Checking the features")
     if splitter.sampled:
         notes.append(
@@ -133,11 +141,14 @@ def _prepare(
             f"{splitter.training_rows.sum():,} training rows. Group measures cover every test row."
         )
 
-    features = [each for each in features if each.name not in inspection.near_copies]
+    features = [each for each in features if each.name not in inspection.left_out]
     if not features:
-        raise InputError(f"No feature is left: {listing(inspection.near_copies)} all but copy a protected column.")
+        why = listing(f"{name} ({reason})" for name, reason in inspection.left_out.items())
+        raise InputError(f"No feature is left once these are left out: {why}. --feature admits one.")
     if options.thesis and not options.blind and not options.score:
         features += protected
+    else:
+        features += [each for each in protected if each.name in spec.feature]
     tolerance = options.measure.default_tolerance if options.tolerance is None else options.tolerance
     goal = Goal(options.measure, tolerance, options.utility)
     recipe = FitConfig(features, treatment, learner, options.measure, None if options.thesis else goal)

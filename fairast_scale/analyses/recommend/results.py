@@ -54,6 +54,8 @@ class _Trained(Result):
     measure: str
     ranked_gap: str
     features: tuple[str, ...]
+    protected_features: tuple[str, ...]
+    """The features that hold a protected attribute, or all but copy one."""
     left_out: Mapping[str, str]
     skipped: tuple[LeftOut, ...]
 

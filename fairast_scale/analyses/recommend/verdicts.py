@@ -84,6 +84,7 @@ class Final:
         rule, card, survey, measured = tested.trial.rule, algorithm.card, study.survey, self._measured(tested)
         about = {
             "settings": study.describe()["settings"],
+            "protected_features": study.protected_features,
             "measures": measured["measures"],
             "intervals": measured["intervals"],
             "baseline": figures(study, self.baseline),
@@ -106,7 +107,7 @@ class Final:
             stage=card.stage,
             rank_score=rank_score,
             strength=rule.state.get("strength", {}),
-            reads_protected=model.reads_protected,
+            reads_protected=model.reads_protected or bool(study.protected_features),
             randomised=card.randomised,
             binary_split=rule.binary_split or (not study.options.thesis and self._pooled_many()),
             degenerate=degenerate(study, tested, self.baseline),
