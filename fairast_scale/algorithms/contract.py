@@ -12,9 +12,8 @@ from fairast_scale.algorithms.card import Card
 from fairast_scale.algorithms.data import Inputs, Rows, State
 from fairast_scale.algorithms.estimator import Estimator
 from fairast_scale.algorithms.learners import score
-from fairast_scale.algorithms.problem import Problem
+from fairast_scale.algorithms.problem import Problem, TunedProblem
 from fairast_scale.arrays import Codes, Floats
-from fairast_scale.stats.goal import Goal
 
 
 @dataclass(kw_only=True, eq=False)
@@ -26,6 +25,10 @@ class Algorithm(Estimator):
     def learn(self, rows: Rows, problem: Problem) -> State:
         raise NotImplementedError
 
+    def tune(self, rows: Rows, problem: TunedProblem) -> State:
+        """Learn with the parameters that serve the problem's goal best."""
+        return self.learn(rows, problem)
+
     @classmethod
     def chance(cls, state: State, inputs: Inputs) -> Floats:
         """Return each row's chance of the favourable decision: 0 or 1 unless the card says ``randomised``."""
@@ -34,18 +37,13 @@ class Algorithm(Estimator):
     def solve(self, rows: Rows, problem: Problem) -> Rule:
         """Learn a rule from rows on which ``problem.base`` was fitted."""
         card = self.card
-        aim = card.aim_for(problem.measure) or card.optimises[0]
-        goal = problem.goal
-        if goal is not None and goal.measure.individual:
-            # Strength is tuned on count tables, so for an individual measure the algorithm's own aim guides it.
-            guide = aim if not aim.individual else type(aim).SP
-            goal = Goal(guide, guide.default_tolerance, goal.utility, goal.approval_rate)
-        rows, problem = replace(rows, scores=problem.base.scores), replace(problem, aim=aim, goal=goal)
+        rows = replace(rows, scores=problem.base.scores)
+        problem = problem.aimed_at(card.aim_for(problem.measure) or card.optimises[0])
         merged = problem.sides if rows.n_groups > card.max_groups or card.max_groups == 2 else None
         if merged is not None:
             rows = replace(rows.regrouped(merged), n_groups=2)
             problem = replace(problem, sides=np.array([0, 1]), judged=np.ones(2, bool))
-        return Rule(type(self), self.learn(rows, problem), merged)
+        return Rule(type(self), problem.fit(self, rows), merged)
 
 
 @dataclass(frozen=True)
@@ -95,9 +93,9 @@ class Scorer(Algorithm):
         return (cls.scores(state, inputs) > state["cutoff"]).astype(np.float64)
 
     def learn(self, rows: Rows, problem: Problem) -> State:
-        goal = problem.goal
-        if goal is None:
-            return {**self.train(rows, problem), "cutoff": 0.5}
+        return {**self.train(rows, problem), "cutoff": 0.5}
+
+    def tune(self, rows: Rows, problem: TunedProblem) -> State:
         training, tuning = problem.hold_out(rows) if self.uses_learner else (rows, rows)
         states: list[State] = []
         counts: list[Floats] = []
@@ -108,7 +106,7 @@ class Scorer(Algorithm):
             scores = self.scores(state, tuning)
             states.append({**state, "cutoff": problem.cutoff(tuning, scores), "strength": setting})
             counts.append(tuning.counts(scores > states[-1]["cutoff"]))
-            return float(np.nan_to_num(problem.shortfall(counts[-1]), nan=1)) - goal.tolerance
+            return float(np.nan_to_num(problem.shortfall(counts[-1]), nan=1)) - problem.goal.tolerance
 
         if self.ladder:
             _climb(excess_at, self.ladder, self.refinements)
@@ -142,12 +140,18 @@ class PostProcessor(Algorithm):
     def adjust(self, scores: Floats, rows: Rows, problem: Problem) -> State:
         raise NotImplementedError
 
+    def adjust_to_goal(self, scores: Floats, rows: Rows, problem: TunedProblem) -> State:
+        return self.adjust(scores, rows, problem)
+
     @classmethod
     def decide(cls, state: State, scores: Floats, group: Codes) -> Floats:
         raise NotImplementedError
 
     def learn(self, rows: Rows, problem: Problem) -> State:
         return {"model": problem.base.model, **self.adjust(problem.base.scores, rows, problem)}
+
+    def tune(self, rows: Rows, problem: TunedProblem) -> State:
+        return {"model": problem.base.model, **self.adjust_to_goal(problem.base.scores, rows, problem)}
 
     @classmethod
     def chance(cls, state: State, inputs: Inputs) -> Floats:

@@ -30,10 +30,9 @@ def mix_models(models: Sequence[State], rows: Rows, problem: Problem) -> State:
     """Weigh whole classifiers, which then need not read the group."""
     members = [(constant(favorable, rows.x.shape[1]), 0.5) for favorable in (False, True)]
     counts = [rows.counts(np.full(len(rows), favorable)) for favorable in (False, True)]
-    fixed_rate = problem.goal is not None and problem.goal.approval_rate is not None
     for model in models:
         scores = score(model, rows.x)
-        for cutoff in [0.5, *([problem.cutoff(rows, scores)] if fixed_rate else [])]:
+        for cutoff in [0.5] if problem.approval_rate is None else [0.5, problem.cutoff(rows, scores)]:
             members.append((model, cutoff))
             counts.append(rows.counts(scores > cutoff))
     option, slot = np.divmod(np.arange(len(counts) * (rows.n_groups + 1)), rows.n_groups + 1)
@@ -63,9 +62,8 @@ def _solve(counts: Floats, option: Any, slot: Any, pool: Any, rows: Rows, proble
     from scipy import sparse
     from scipy.optimize import linprog
 
-    goal, n_options, n_groups = problem.goal, len(pool), rows.n_groups
-    measure = problem.aim.gap
-    tolerance = 0.0 if goal is None else goal.tolerance if goal.measure.gap is measure else measure.default_tolerance
+    n_options, n_groups = len(pool), rows.n_groups
+    measure, tolerance = problem.aim.gap, problem.tolerance
     ratio = measure is Measure.SP
     widest = min(tolerance, 1) / (2 - min(tolerance, 1)) if ratio else tolerance / 2
     assert rows.scores is not None
@@ -91,9 +89,9 @@ def _solve(counts: Floats, option: Any, slot: Any, pool: Any, rows: Rows, proble
     n_others = 2 * n_views + n_groups
     equal = sparse.csr_array((np.ones(n_options), (pool, np.arange(n_options))), (pool.max() + 1, n_options + n_others))
     totals = np.ones(pool.max() + 1)
-    if goal is not None and goal.approval_rate is not None:
+    if problem.approval_rate is not None:
         selected = np.bincount(option, counts[:, :, 1].sum(axis=1), n_options + n_others) / _rows_covered(counts, slot)
-        equal, totals = sparse.vstack([equal, selected[None]]), np.append(totals, goal.approval_rate)
+        equal, totals = sparse.vstack([equal, selected[None]]), np.append(totals, problem.approval_rate)
 
     errors = np.bincount(option, cost * counts[:, 0, 1] + (1 - cost) * counts[:, 1, 0], n_options)
     # A group too small to judge is drawn into the band, but cannot drag the others out of their way. A few whole

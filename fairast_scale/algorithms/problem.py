@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from fairast_scale.algorithms.data import Layout, Rows, State
 from fairast_scale.algorithms.learners import Learner, score
-from fairast_scale.algorithms.thresholds import Ranked, quantile_thresholds
+from fairast_scale.algorithms.thresholds import SortedScores, quantile_thresholds
 from fairast_scale.arrays import Codes, Flags, Floats
 from fairast_scale.stats.gaps import distance, noise
 from fairast_scale.stats.goal import Goal, is_degenerate, lift
@@ -26,12 +27,14 @@ class Base:
     model: State
     scores: Floats
     """Of the training rows. With a goal, each comes from a model that has not seen the row."""
-    cutoff: float
-    lift: float
+    cutoff: float = 0.5
+    lift: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
+    """Asks for each algorithm as its paper has it, with nothing tuned."""
+
     layout: Layout
     sides: Codes
     """For each group, 1 if it is privileged and 0 if not."""
@@ -40,23 +43,74 @@ class Problem:
     learner: Learner
     measure: Measure
     """What the user asked for."""
-    aim: Measure
-    """What this algorithm optimises: the same gap, or else a compatible one."""
-    goal: Goal | None
-    """None asks for the algorithm as its paper has it, with nothing tuned."""
+    aim: Measure = Measure.SP
+    """What this algorithm optimises: the same gap, or else a compatible one. Set by `aimed_at`."""
+    goal: Goal | None = None
     seed: int = 0
     base: Base = None  # type: ignore[assignment]  # Set by `with_base` before any algorithm sees the problem.
 
     def with_base(self, rows: Rows) -> Problem:
-        model = self.learner.fit(rows.x, rows.y)
-        scores = score(model, rows.x)
         if self.goal is not None:
-            fold = rows.folds(FOLDS)
-            for unseen in (fold == each for each in np.unique(fold)):
-                others = self.learner.fit(rows.x[~unseen], rows.y[~unseen], near=model)
-                scores[unseen] = score(others, rows.x[unseen])
+            return TunedProblem(**vars(self)).with_base(rows)
+        model = self.learner.fit(rows.x, rows.y)
+        return replace(self, base=Base(model, score(model, rows.x)))
+
+    def aimed_at(self, aim: Measure) -> Self:
+        return replace(self, aim=aim)
+
+    def fit(self, algorithm: Any, rows: Rows) -> State:
+        """Call the algorithm's method for this kind of problem."""
+        return dict(algorithm.learn(rows, self))
+
+    @property
+    def approval_rate(self) -> float | None:
+        return None
+
+    @property
+    def tolerance(self) -> float:
+        """The gap in `aim` that may remain."""
+        return 0.0
+
+    def cutoff(self, rows: Rows, scores: Floats) -> float:
+        return 0.5
+
+    def false_positive_cost(self, rows: Rows) -> float:
+        """Return c such that c·FP + (1 - c)·FN is least where the utility is greatest."""
+        return 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class TunedProblem(Problem):
+    """Asks for the strength and cut-off that serve a goal best."""
+
+    goal: Goal
+
+    def with_base(self, rows: Rows) -> TunedProblem:
+        model = self.learner.fit(rows.x, rows.y)
+        scores, fold = np.empty(len(rows)), rows.folds(FOLDS)
+        for unseen in (fold == each for each in np.unique(fold)):
+            others = self.learner.fit(rows.x[~unseen], rows.y[~unseen], near=model)
+            scores[unseen] = score(others, rows.x[unseen])
         cutoff = self.cutoff(rows, scores)
         return replace(self, base=Base(model, scores, cutoff, float(lift(rows.counts(scores > cutoff).sum(axis=0)))))
+
+    def aimed_at(self, aim: Measure) -> Self:
+        if not self.goal.measure.individual:
+            return replace(self, aim=aim)
+        # Strength is tuned on count tables, so for an individual measure the algorithm's own aim guides it.
+        guide = Measure.SP if aim.individual else aim
+        return replace(self, aim=aim, goal=replace(self.goal, measure=guide, tolerance=guide.default_tolerance))
+
+    def fit(self, algorithm: Any, rows: Rows) -> State:
+        return dict(algorithm.tune(rows, self))
+
+    @property
+    def approval_rate(self) -> float | None:
+        return self.goal.approval_rate
+
+    @property
+    def tolerance(self) -> float:
+        return self.goal.tolerance if self.goal.measure.gap is self.aim.gap else self.aim.default_tolerance
 
     def hold_out(self, rows: Rows) -> tuple[Rows, Rows]:
         """Return the rows to fit the learner on, and those to tune on, which a flexible learner must not have seen."""
@@ -66,11 +120,9 @@ class Problem:
         return rows.take(~held_out), rows.take(held_out)
 
     def cutoff(self, rows: Rows, scores: Floats) -> float:
-        """Return the threshold that serves the goal's utility or approval rate; without a goal, one half."""
-        if self.goal is None:
-            return 0.5
+        """Return the threshold that serves the goal's utility or approval rate."""
         thresholds = quantile_thresholds(scores, 200 if self.goal.approval_rate is None else 2000)
-        counts = Ranked(replace(rows, group=np.zeros(len(rows), np.int8)), scores).slot_counts(0, thresholds)
+        counts = SortedScores(replace(rows, group=np.zeros(len(rows), np.int8)), scores).slot_counts(0, thresholds)
         if self.goal.approval_rate is not None:
             return float(thresholds[np.abs(rate(counts, "selection_rate") - self.goal.approval_rate).argmin()])
         utility = np.nan_to_num(rate(counts, self.goal.utility))
@@ -80,8 +132,7 @@ class Problem:
         return float(thresholds[utility.argmax()])
 
     def false_positive_cost(self, rows: Rows) -> float:
-        """Return c such that c·FP + (1 - c)·FN is least where the utility is greatest."""
-        if self.goal is None or self.goal.utility == "accuracy":
+        if self.goal.utility == "accuracy":
             return 0.5
         if self.goal.utility == "balanced_accuracy":
             return float(rows.y.mean())
@@ -94,13 +145,11 @@ class Problem:
 
     def shortfall(self, counts: Floats) -> Floats:
         """Return the distance plus a margin for sampling noise, to hold against the goal's tolerance."""
-        assert self.goal is not None
         errors = noise(counts[..., np.flatnonzero(self.judged), :, :], self.goal.measure)
         return self.distance(counts, self.goal.measure) + np.minimum(2 * errors, 0.75 * self.goal.tolerance)
 
     def choose(self, counts: Floats) -> int:
         """Return the option that serves the goal best, from counts indexed [option, slot, truth, decision]."""
-        assert self.goal is not None
         overall = counts.sum(axis=1)
         unfit = is_degenerate(overall, self.base.lift)
         if self.goal.approval_rate is not None:

@@ -9,7 +9,7 @@ EVERYONE, NOBODY = -1e300, 1e300
 """Thresholds that every score passes, and that none does."""
 
 
-class Ranked:
+class SortedScores:
     """The scores of each group and label, sorted."""
 
     def __init__(self, rows: Rows, scores: Floats) -> None:

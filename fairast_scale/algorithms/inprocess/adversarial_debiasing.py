@@ -12,7 +12,7 @@ from fairast_scale.algorithms.card import ONE_GROUP_A_SIDE, ONE_PROTECTED, Card
 from fairast_scale.algorithms.contract import Scorer
 from fairast_scale.algorithms.data import Inputs, Rows, State, blocks
 from fairast_scale.algorithms.newton import sigmoid
-from fairast_scale.algorithms.problem import Problem
+from fairast_scale.algorithms.problem import Problem, TunedProblem
 from fairast_scale.arrays import Floats
 from fairast_scale.stats.measures import Measure
 
@@ -107,15 +107,13 @@ class AdversarialDebiasing(Scorer):
     adversary_pace: float = 1.0
     """How many times faster the adversary learns."""
 
-    def learn(self, rows: Rows, problem: Problem) -> State:
-        if problem.goal is None:
-            return super().learn(rows, problem)
+    def tune(self, rows: Rows, problem: TunedProblem) -> State:
         # On standardised one-hot inputs, the paper's network memorises a sample long before its 50 epochs end,
         # and in fewer its adversary never catches up.
         small = AdversarialDebiasing(
             hidden_units=32, epochs=12, max_steps=4_000, learning_rate=0.004, adversary_pace=25
         )
-        return Scorer.learn(small, rows, problem)
+        return Scorer.tune(small, rows, problem)
 
     def train(self, rows: Rows, problem: Problem) -> State:
         rng, (n, width), hidden = np.random.default_rng(problem.seed), rows.x.shape, self.hidden_units

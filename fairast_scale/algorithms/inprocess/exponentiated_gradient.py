@@ -7,7 +7,7 @@ from fairast_scale.algorithms.contract import Algorithm
 from fairast_scale.algorithms.data import Inputs, Rows, State
 from fairast_scale.algorithms.inprocess.reduction import Reduction
 from fairast_scale.algorithms.mixing import mix_models, mixture, mixture_chance
-from fairast_scale.algorithms.problem import Problem
+from fairast_scale.algorithms.problem import Problem, TunedProblem
 from fairast_scale.arrays import Floats
 
 
@@ -29,21 +29,18 @@ class ExponentiatedGradient(Algorithm):
     max_iter: int = 50
 
     def learn(self, rows: Rows, problem: Problem) -> State:
-        from fairlearn import reductions
+        reduction = Reduction(rows.x, rows, problem)
+        search = reduction.search("ExponentiatedGradient", self.bound, max_iter=self.max_iter)
+        return mixture(reduction.models(search), search.weights_.sort_index())
 
-        if problem.goal is None:
-            reduction = Reduction(rows.x, rows, problem)
-            constraints = reduction.constraints(self.bound)
-            search = reductions.ExponentiatedGradient(reduction.oracle, constraints, max_iter=self.max_iter)
-            return mixture(reduction.run(search), search.weights_.sort_index())
+    def tune(self, rows: Rows, problem: TunedProblem) -> State:
         # Fairlearn bounds differences from the overall rate, so its models are weighed again for the goal itself.
         # They only have to surround the optimum, which takes few iterations.
         training, tuning = problem.hold_out(rows)
         reduction = Reduction(training.x, training, problem)
-        constraints = reduction.constraints(problem.goal.tolerance / 8)
         iterations = min(self.max_iter, 4 if problem.learner.flexible else 8)
-        search = reductions.ExponentiatedGradient(reduction.oracle, constraints, eps=0.3, max_iter=iterations)
-        return mix_models(reduction.run(search), tuning, problem)
+        search = reduction.search("ExponentiatedGradient", problem.goal.tolerance / 8, eps=0.3, max_iter=iterations)
+        return mix_models(reduction.models(search), tuning, problem)
 
     @classmethod
     def chance(cls, state: State, inputs: Inputs) -> Floats:

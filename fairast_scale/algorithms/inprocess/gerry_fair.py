@@ -9,7 +9,7 @@ from fairast_scale.algorithms.contract import Algorithm
 from fairast_scale.algorithms.data import Inputs, Rows, State, sum_rows_by
 from fairast_scale.algorithms.mixing import mix_models, mixture, mixture_chance
 from fairast_scale.algorithms.newton import curvature, linear
-from fairast_scale.algorithms.problem import Problem
+from fairast_scale.algorithms.problem import Problem, TunedProblem
 from fairast_scale.arrays import Flags, Floats
 from fairast_scale.stats.measures import Measure
 
@@ -43,13 +43,21 @@ class GerryFair(Algorithm):
     max_iter: int = 100
 
     def learn(self, rows: Rows, problem: Problem) -> State:
+        # The first turns swing widely, and an average without them is nearer the equilibrium.
+        settled = self._play(rows, problem, self.gamma)[self.max_iter // 2 :]
+        return mixture(settled, np.full(len(settled), 1 / len(settled)))
+
+    def tune(self, rows: Rows, problem: TunedProblem) -> State:
+        return mix_models(self._play(rows, problem, gamma=0.0), rows, problem)
+
+    def _play(self, rows: Rows, problem: Problem, gamma: float) -> list[State]:
         # Costs are constant within a group and label, so the learner's least squares is a mix of these solutions.
         n_cells, cell, sizes = 2 * rows.n_groups + 2, 2 * rows.slot + rows.y, rows.sizes()
         sums = np.column_stack([sum_rows_by(rows.x, cell, n_cells), sizes.ravel()])
         responses = np.linalg.solve(curvature(rows.x, np.ones(len(rows))), sums.T)
         cost, label = problem.false_positive_cost(rows), int(problem.aim.gap is Measure.TPR)
         gains = np.tile([-2 * cost, 2 * (1 - cost)], (rows.n_groups + 1, 1))
-        audited, gamma = sizes[:-1, label], self.gamma if problem.goal is None else 0.0
+        audited = sizes[:-1, label]
 
         coefs, errors, charges = [], np.zeros(rows.n_groups), np.zeros_like(gains)
         for turn in range(1, self.max_iter + 1):
@@ -60,13 +68,7 @@ class GerryFair(Algorithm):
             if violation > gamma:
                 share = audited[members].sum() / audited.sum()
                 charges[:-1, label] += (-1 if label else 1) * self.penalty * (members - share)
-
-        models = [{"kind": "linear", "coef": coef} for coef in coefs]
-        if problem.goal is not None:
-            return mix_models(models, rows, problem)
-        # The first turns swing widely, and an average without them is nearer the equilibrium.
-        settled = models[len(models) // 2 :]
-        return mixture(settled, np.full(len(settled), 1 / len(settled)))
+        return [{"kind": "linear", "coef": coef} for coef in coefs]
 
     @classmethod
     def chance(cls, state: State, inputs: Inputs) -> Floats:

@@ -9,7 +9,7 @@ from fairast_scale.algorithms.contract import Algorithm
 from fairast_scale.algorithms.data import Inputs, Rows, State, keep_columns
 from fairast_scale.algorithms.inprocess.reduction import Reduction
 from fairast_scale.algorithms.learners import score
-from fairast_scale.algorithms.problem import Problem
+from fairast_scale.algorithms.problem import Problem, TunedProblem
 from fairast_scale.arrays import Floats
 from fairast_scale.stats.measures import Measure
 
@@ -34,26 +34,23 @@ class GridSearch(Algorithm):
     grid_limit: float = 2.0
 
     def learn(self, rows: Rows, problem: Problem) -> State:
-        from fairlearn import reductions
-
         columns = problem.layout.unprotected()
-        training, tuning = (rows, rows) if problem.goal is None else problem.hold_out(rows)
-        reduction = Reduction(keep_columns(training.x, columns), training, problem)
-        oracle, constraints = reduction.oracle, reduction.constraints()
-        if problem.goal is None:
-            search = reductions.GridSearch(oracle, constraints, grid_size=self.grid_size, grid_limit=self.grid_limit)
-            return {"columns": columns, "model": reduction.run(search)[search.best_idx_], "cutoff": 0.5}
+        reduction = Reduction(keep_columns(rows.x, columns), rows, problem)
+        search = reduction.search("GridSearch", grid_size=self.grid_size, grid_limit=self.grid_limit)
+        return {"columns": columns, "model": reduction.models(search)[search.best_idx_], "cutoff": 0.5}
 
+    def tune(self, rows: Rows, problem: TunedProblem) -> State:
+        columns = problem.layout.unprotected()
+        training, tuning = problem.hold_out(rows)
+        reduction = Reduction(keep_columns(training.x, columns), training, problem)
         # One grid is too coarse for a tolerance, so finer ones follow around the best point so far.
         size, centre = 13 if problem.aim is Measure.EO and not problem.learner.flexible else 5, None
         scale = 4 * rows.y.mean() * (1 - rows.y.mean())
         for limit in _ZOOMS:
-            search = reductions.GridSearch(
-                oracle, constraints, grid_size=size, grid_limit=scale * limit, grid_offset=centre
-            )
-            models = reduction.run(search)
+            search = reduction.search("GridSearch", grid_size=size, grid_limit=scale * limit, grid_offset=centre)
+            models = reduction.models(search)
             scores = [score(model, keep_columns(tuning.x, columns)) for model in models]
-            cutoffs = [0.5 if problem.goal.approval_rate is None else problem.cutoff(tuning, each) for each in scores]
+            cutoffs = [0.5 if problem.approval_rate is None else problem.cutoff(tuning, each) for each in scores]
             best = problem.choose(np.array([tuning.counts(s > c) for s, c in zip(scores, cutoffs, strict=True)]))
             centre = search.lambda_vecs_.iloc[:, best]
         return {"columns": columns, "model": models[best], "cutoff": cutoffs[best]}

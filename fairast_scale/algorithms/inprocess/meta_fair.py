@@ -1,5 +1,6 @@
 """Shift the Bayes classifier's threshold by how likely each side is, given the features."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from fairast_scale.algorithms.card import ONE_PROTECTED, TWO_GROUPS, Card
 from fairast_scale.algorithms.contract import Algorithm
 from fairast_scale.algorithms.data import Inputs, Rows, State, sum_rows_by
 from fairast_scale.algorithms.newton import linear
-from fairast_scale.algorithms.problem import Problem
+from fairast_scale.algorithms.problem import Problem, TunedProblem
 from fairast_scale.arrays import Floats, divide
 from fairast_scale.stats.goal import is_constant
 from fairast_scale.stats.measures import Measure
@@ -55,6 +56,12 @@ class MetaFair(Algorithm):
     """The least ratio between the sides' selection rates, or false discovery rates."""
 
     def learn(self, rows: Rows, problem: Problem) -> State:
+        return self._search(rows, problem, lambda counts: self._meet_tau(counts, problem))
+
+    def tune(self, rows: Rows, problem: TunedProblem) -> State:
+        return self._search(rows, problem, problem.choose)
+
+    def _search(self, rows: Rows, problem: Problem, choose: Callable[[Floats], int]) -> State:
         densities = fit_densities(rows)
         chances = posteriors(densities, rows.x)
         favorable, shares = np.array([0.0, 1, 0, 1]), rows.sizes()[:2].sum(axis=1) / len(rows)
@@ -63,7 +70,6 @@ class MetaFair(Algorithm):
         if problem.aim is Measure.FDR:
             overall = np.nan_to_num(rate(rows.counts(favorable @ chances > cutoff).sum(axis=0), "fdr"))
             direction *= 4 * (1 - favorable - overall)
-        fixed_rate = problem.goal is not None and problem.goal.approval_rate is not None
 
         centre, reach = 0.0, 2.0
         for _ in range(2):
@@ -71,15 +77,13 @@ class MetaFair(Algorithm):
             cutoffs, counts = [], []
             for multiplier in multipliers:
                 scores = (favorable + multiplier * direction) @ chances
-                cutoffs.append(problem.cutoff(rows, scores) if fixed_rate else cutoff)
+                cutoffs.append(cutoff if problem.approval_rate is None else problem.cutoff(rows, scores))
                 counts.append(rows.counts(scores > cutoffs[-1]))
-            best = self._choose(np.array(counts), problem)
+            best = choose(np.array(counts))
             centre, reach = multipliers[best], 2 * reach / (_SEARCH_POINTS - 1)
         return {"densities": densities, "weights": favorable + centre * direction, "cutoff": cutoffs[best]}
 
-    def _choose(self, counts: Floats, problem: Problem) -> int:
-        if problem.goal is not None:
-            return problem.choose(counts)
+    def _meet_tau(self, counts: Floats, problem: Problem) -> int:
         rates, overall = rate(counts[:, :2], "fdr" if problem.aim is Measure.FDR else "selection_rate"), counts.sum(1)
         short = np.maximum(self.tau - np.nan_to_num(divide(rates.min(axis=1), rates.max(axis=1))), 0)
         return int(np.lexsort((-rate(overall, "accuracy"), short, is_constant(overall)))[0])

@@ -44,9 +44,10 @@ class Reduction:
             latest[0] = problem.learner.fit(x, labels, all_weights, near=latest[0])
             return latest[0]
 
-        self.oracle = Oracle(train, lambda model: (score(model, x) > 0.5)[order].astype(np.float64))
+        self._oracle = Oracle(train, lambda model: (score(model, x) > 0.5)[order].astype(np.float64))
 
-    def constraints(self, bound: float | None = None) -> Any:
+    def search(self, name: str, bound: float | None = None, **settings: Any) -> Any:
+        """Fit the Fairlearn reduction of that name."""
         from fairlearn import reductions
 
         moment = {
@@ -58,14 +59,13 @@ class Reduction:
         # `GridSearch` takes no objective of its own, and both reductions fall back on this.
         costs = {"fp": 2 * self._cost, "fn": 2 * (1 - self._cost)}
         moment.default_objective = lambda: reductions.ErrorRate(costs=costs)
-        return moment
+        search, (positions, y, group) = getattr(reductions, name)(self._oracle, moment, **settings), self._data
+        search.fit(positions, y, sensitive_features=group)
+        return search
 
-    def run(self, reduction: Any) -> list[State]:
-        """Fit a reduction, and return the models that it trained."""
-        positions, y, group = self._data
-        reduction.fit(positions, y, sensitive_features=group)
+    def models(self, search: Any) -> list[State]:
         # Where all the labels agree, Fairlearn fits a constant instead of calling the oracle.
         return [
             each.model if isinstance(each, Oracle) else constant(bool(each.constant), self._width)
-            for each in reduction.predictors_
+            for each in search.predictors_
         ]

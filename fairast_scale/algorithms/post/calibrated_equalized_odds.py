@@ -8,7 +8,7 @@ import numpy as np
 from fairast_scale.algorithms.card import Card
 from fairast_scale.algorithms.contract import PostProcessor
 from fairast_scale.algorithms.data import Rows, State
-from fairast_scale.algorithms.problem import Problem
+from fairast_scale.algorithms.problem import Problem, TunedProblem
 from fairast_scale.algorithms.thresholds import quantile_thresholds
 from fairast_scale.arrays import Codes, Floats, divide
 from fairast_scale.stats.measures import Measure
@@ -43,13 +43,13 @@ class CalibratedEqualizedOdds(PostProcessor):
     """``"weighted"``, ``"fpr"`` or ``"fnr"``. Given a tolerance, the measure decides."""
 
     def adjust(self, scores: Floats, rows: Rows, problem: Problem) -> State:
-        goal, cost = problem.goal, self.cost
-        if goal is not None:
-            cost = {Measure.FPR: "fpr", Measure.TPR: "fnr"}.get(problem.measure.gap, "weighted")
+        base_rates, shares = mix_rates(scores, rows, self.cost)
+        return {"base_rates": base_rates, "shares": shares, "cutoff": 0.5}
+
+    def adjust_to_goal(self, scores: Floats, rows: Rows, problem: TunedProblem) -> State:
+        cost = {Measure.FPR: "fpr", Measure.TPR: "fnr"}.get(problem.measure.gap, "weighted")
         base_rates, shares = mix_rates(scores, rows, cost)
-        if goal is None:
-            return {"base_rates": base_rates, "shares": shares, "cutoff": 0.5}
-        cutoffs = [problem.base.cutoff] if goal.approval_rate is None else quantile_thresholds(scores, 200).tolist()
+        cutoffs = [problem.base.cutoff] if problem.approval_rate is None else quantile_thresholds(scores, 200).tolist()
         states, counts = [], []
         for cutoff in cutoffs:
             kept, replaced = rows.counts(scores > cutoff), rows.counts((base_rates > cutoff)[rows.group])

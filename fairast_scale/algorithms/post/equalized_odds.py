@@ -8,7 +8,7 @@ from fairast_scale.algorithms.card import Card
 from fairast_scale.algorithms.contract import PostProcessor
 from fairast_scale.algorithms.data import Rows, State
 from fairast_scale.algorithms.mixing import mix_by_group
-from fairast_scale.algorithms.problem import Problem
+from fairast_scale.algorithms.problem import Problem, TunedProblem
 from fairast_scale.arrays import Codes, Floats
 from fairast_scale.stats.measures import Measure
 
@@ -29,12 +29,17 @@ class EqualizedOdds(PostProcessor):
     )
 
     def adjust(self, scores: Floats, rows: Rows, problem: Problem) -> State:
+        # AIF360 maximises TPR - FPR, which is balanced accuracy.
+        return self._flip(scores, rows, problem, cost=float(rows.y.mean()))
+
+    def adjust_to_goal(self, scores: Floats, rows: Rows, problem: TunedProblem) -> State:
+        return self._flip(scores, rows, problem, problem.false_positive_cost(rows))
+
+    def _flip(self, scores: Floats, rows: Rows, problem: Problem, cost: float) -> State:
         cutoff = problem.cutoff(rows, scores)
         counts = rows.counts(scores > cutoff)[:-1]
         selected = np.einsum("gyd,pd->gpy", counts, _POLICIES)
         options = np.stack([counts.sum(axis=-1)[:, None] - selected, selected], axis=-1)
-        # AIF360 maximises TPR - FPR, which is balanced accuracy.
-        cost = float(rows.y.mean()) if problem.goal is None else problem.false_positive_cost(rows)
         chances = (np.array(mix_by_group(list(options), rows, problem, cost)) @ _POLICIES).clip(0, 1)
         chances[counts.sum(axis=(1, 2)) == 0] = _POLICIES[1]
         return {"cutoff": cutoff, "chances": np.vstack([chances, _POLICIES[1]])}

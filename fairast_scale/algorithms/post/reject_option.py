@@ -7,8 +7,8 @@ import numpy as np
 from fairast_scale.algorithms.card import Card
 from fairast_scale.algorithms.contract import PostProcessor
 from fairast_scale.algorithms.data import Rows, State
-from fairast_scale.algorithms.problem import Problem
-from fairast_scale.algorithms.thresholds import Ranked, quantile_thresholds
+from fairast_scale.algorithms.problem import Problem, TunedProblem
+from fairast_scale.algorithms.thresholds import SortedScores, quantile_thresholds
 from fairast_scale.arrays import Codes, Floats
 from fairast_scale.stats.gaps import views
 from fairast_scale.stats.measures import Measure
@@ -23,7 +23,9 @@ def search_grid(scores: Floats, rows: Rows, aim: Measure, bound: float) -> tuple
     thresholds = np.linspace(0.01, 0.99, 100)
     margins = np.linspace(0, np.where(thresholds <= 0.5, thresholds, 1 - thresholds), 50, axis=1).ravel()
     thresholds = thresholds.repeat(50)
-    counts = Ranked(rows, scores).counts(np.column_stack([thresholds - margins, thresholds + margins, thresholds]))
+    counts = SortedScores(rows, scores).counts(
+        np.column_stack([thresholds - margins, thresholds + margins, thresholds])
+    )
     # For EO, the first view is the average odds difference, in which gaps of opposite sign cancel.
     gaps = np.nan_to_num(np.abs(np.diff(views(counts[:, :2], aim)[:, 0]))[:, 0], nan=np.inf)
     accuracy = np.where(gaps <= max(bound, gaps.min()), rate(counts.sum(axis=1), "balanced_accuracy"), -1)
@@ -45,14 +47,15 @@ class RejectOption(PostProcessor):
     bound: float = 0.05
 
     def adjust(self, scores: Floats, rows: Rows, problem: Problem) -> State:
-        if problem.goal is None:
-            threshold, margin = search_grid(scores, rows, problem.aim, self.bound)
-            return {"thresholds": np.array([threshold - margin, threshold + margin, threshold])}
+        threshold, margin = search_grid(scores, rows, problem.aim, self.bound)
+        return {"thresholds": np.array([threshold - margin, threshold + margin, threshold])}
+
+    def adjust_to_goal(self, scores: Floats, rows: Rows, problem: TunedProblem) -> State:
         # The band's two ends, on a grid that follows the scores wherever they lie.
         grid = quantile_thresholds(scores, 200)
         low, high = np.triu_indices(len(grid))
         bands = grid[np.column_stack([low, high, (low + high) // 2])]
-        return {"thresholds": bands[problem.choose(Ranked(rows, scores).counts(bands))]}
+        return {"thresholds": bands[problem.choose(SortedScores(rows, scores).counts(bands))]}
 
     @classmethod
     def decide(cls, state: State, scores: Floats, group: Codes) -> Floats:

@@ -9,7 +9,7 @@ from fairast_scale.algorithms.contract import PostProcessor
 from fairast_scale.algorithms.data import Rows, State
 from fairast_scale.algorithms.mixing import mix_by_group
 from fairast_scale.algorithms.problem import Problem
-from fairast_scale.algorithms.thresholds import Ranked, quantile_thresholds
+from fairast_scale.algorithms.thresholds import SortedScores, quantile_thresholds
 from fairast_scale.arrays import Codes, Floats
 
 _THRESHOLDS_IN_ALL = 8_000
@@ -28,7 +28,7 @@ class ThresholdOptimizer(PostProcessor):
     )
 
     def adjust(self, scores: Floats, rows: Rows, problem: Problem) -> State:
-        ranked, most = Ranked(rows, scores), int(np.clip(_THRESHOLDS_IN_ALL // rows.n_groups, 24, 400))
+        ranked, most = SortedScores(rows, scores), int(np.clip(_THRESHOLDS_IN_ALL // rows.n_groups, 24, 400))
         grids = [quantile_thresholds(ranked.of_slot(group), most) for group in range(rows.n_groups)]
         options = [ranked.slot_counts(group, grid) for group, grid in enumerate(grids)]
         mixes = mix_by_group(options, rows, problem, problem.false_positive_cost(rows))
