@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyarrow as pa
 from dask.delayed import Delayed
 
+from fairast_connectors.aggregation import GroupBy, Totals, columns_of
 from fairast_connectors.runtime.errors import SnapshotLost, unknown_name
 from fairast_connectors.runtime.tasks import compute, task
 
@@ -54,6 +55,8 @@ class Snapshot:
     def __init__(self, schema: pa.Schema, parts: Sequence[Part | Delayed]) -> None:
         self.schema = schema
         self._parts = parts
+        self.part_rows: Sequence[int] = ()
+        """The size of each part, once a pass has read them."""
 
     @property
     def parts(self) -> Sequence[Part | Delayed]:
@@ -73,8 +76,18 @@ class Snapshot:
             for part, *extras in zip(self.parts, *each, strict=True)
         ]
 
-    def count_by(self, columns: Sequence[str], weight: str | None = None) -> GroupedCounts | None:
-        """Count rows for each combination of values where the data lives, or return None if that spares nothing."""
+    def aggregate(self, queries: Sequence[GroupBy]) -> Sequence[Totals] | None:
+        """Answer all the queries where the data lives, or return None to have the parts read instead."""
+        answers = []
+        for query in queries:
+            plain = not (query.sums or query.extremes or query.where)
+            if not plain or (counts := self.count_by(columns_of(query.keys))) is None:
+                return None
+            answers.append(counts)
+        return answers
+
+    def count_by(self, columns: Sequence[str]) -> Totals | None:
+        """Count rows for each combination of exact values, for a source that can do that and no more."""
         return None
 
     def sample(self, share: float, seed: int) -> pa.Table | None:
@@ -124,6 +137,9 @@ class Table(ABC):
 
     locations: tuple[Location, ...] = ()
     """The files and folders that the table is read from, which no output may replace."""
+
+    version: str | None = None
+    """The version or snapshot that is read, where the source keeps them and can read one again."""
 
     @abstractmethod
     def open(self, columns: Sequence[str]) -> AbstractContextManager[Snapshot]:
