@@ -16,7 +16,7 @@ from pyarrow import csv, parquet
 
 import fairast_scale as fs
 from benchmarks.harness import FAIRAST, SCRATCH, lending_folder, report, timed
-from fairast_jobs.steps import STEPS
+from fairast_jobs.jobfile.steps import STEPS
 from fairast_scale.options import flag
 from fairast_scale.synthetic import lending_table
 from tests import servers

@@ -1,81 +1,100 @@
-"""Count rows by the values of a few columns, in one pass or inside the database."""
+"""Count rows, and add up their weights, by the levels of a few columns."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from fairast_connectors.aggregation import Bins, Number, Product
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.table import Snapshot
-from fairast_scale.aggregate.passes import Passes
-from fairast_scale.arrays import Codes, Floats
-from fairast_scale.limits import MAX_CELLS
+from fairast_scale.aggregate.batch import Batch
+from fairast_scale.aggregate.sums import Grouped, SumBy
+from fairast_scale.arrays import Floats
 from fairast_scale.schema.cells import Cells, combine, sum_by
 from fairast_scale.schema.levels import LevelReader, Levels
+from fairast_scale.schema.spec import Spec
+from fairast_scale.schema.values import numbers, tokens
+
+ROWS, WEIGHED_ROWS, WEIGHT, SQUARED_WEIGHT = range(4)
+"""The sums of a weighted count table. An unweighted one has the first alone."""
+
+MAX_WEIGHT = 1e100
+"""Past this, the square of a sum of weights could overflow."""
 
 
-@dataclass(frozen=True)
-class Tally:
-    """Sums for each combination of values as they are spelled. Tallies of parts add up."""
+def number_in(column: str, spec: Spec, **details: Any) -> Number:
+    """Declare a column as a number, with the codes that the user calls missing."""
+    return Number(column, tokens(spec.missing_in(column)), **details)
 
-    values: list[list[Any]]
-    keys: Codes
-    """[cell, column] -> index into ``values[column]``."""
-    sums: Floats
-    """[cell, amount]. The first amount is the number of rows."""
 
-    @classmethod
-    def of(cls, rows: pa.Table, amounts: Floats | None = None, *, readers: Sequence[LevelReader]) -> Tally:
-        """Tally rows. ``amounts`` is [row, amount], led by how many rows each stands for; by default one."""
-        return cls.of_codes([reader.split_to_tally(rows) for reader in readers], amounts)
+def read_weights(rows: pa.Table, weight: Number) -> Floats:
+    """Return the weights of some rows, NaN where missing, and refuse any that cannot be one."""
+    weights = numbers(rows, weight.column, weight.missing)
+    if len(unusable := weights[(weights < 0) | (weights >= MAX_WEIGHT)]):
+        raise InputError(
+            f"Weights must be finite and not negative, but column {weight.column!r} holds {unusable.min():g}. "
+            f"If that means 'missing', pass --missing '{weight.column}={unusable.min():g}'."
+        )
+    return weights
 
-    @classmethod
-    def of_codes(cls, columns: Sequence[tuple[Codes, list[Any]]], amounts: Floats | None = None) -> Tally:
-        values = [each for _, each in columns]
-        cell, keys = combine([codes for codes, _ in columns], [len(each) for each in values])
-        if len(keys) > MAX_CELLS:
-            raise InputError(
-                f"The columns to count by have more than {MAX_CELLS:,} combinations. Name fewer, or use --bins."
-            )
-        if amounts is None:
-            return cls(values, keys, np.bincount(cell, minlength=len(keys))[:, None].astype(np.float64))
-        return cls(values, keys, sum_by(cell, amounts, len(keys)))
 
-    @classmethod
-    def merge(cls, tallies: Sequence[Tally]) -> Tally:
-        columns = []
-        for at in range(len(tallies[0].values)):
-            index: dict[Any, int] = {}
-            codes = [
-                np.array([index.setdefault(value, len(index)) for value in tally.values[at]], int)[tally.keys[:, at]]
-                for tally in tallies
-            ]
-            columns.append((np.concatenate(codes), list(index)))
-        return cls.of_codes(columns, np.concatenate([tally.sums for tally in tallies]))
+class CountBy(SumBy):
+    """The answer is `Cells`, with spellings merged and sorted: the same for any source and partitioning."""
 
-    def resolve(self, readers: Sequence[LevelReader]) -> Cells:
-        """Merge spellings and sort, so that the outcome is the same for any source and partitioning."""
-        if not self.sums[:, 0].sum():
+    def __init__(self, readers: Sequence[LevelReader], weight: Number | None = None) -> None:
+        if weight is None:
+            super().__init__(readers)
+        else:
+            # The extra key sets missing and unusable weights apart.
+            super().__init__([*readers, Bins(weight, (0, MAX_WEIGHT))], [weight, Product((weight, weight))])
+        self.readers, self.weight = readers, weight
+
+    def finalize(self, combined: Grouped) -> Cells:
+        if not combined.rows.sum():
             raise InputError("The table has no rows. Check the source and any --where condition.")
+        sums = combined.rows[:, None]
+        if self.weight:
+            weighed = ~np.isnan(read_weights(combined.keys, self.weight))
+            sums = np.column_stack([combined.rows, combined.rows * weighed, combined.sums])
         levels, codes = [], []
-        for reader, values, indices in zip(readers, self.values, self.keys.T, strict=True):
+        for reader in self.readers:
+            indices, values = reader.split_to_tally(combined.keys)
             counts: Counter[Any] = Counter()
-            for value, rows in zip(values, np.bincount(indices, self.sums[:, 0], len(values)), strict=True):
+            for value, rows in zip(values, np.bincount(indices, combined.rows, len(values)), strict=True):
                 counts[value] += int(rows)
             levels.append(Levels.resolve(reader, +counts))
             codes.append(np.array([levels[-1].code(value) + 1 for value in values])[indices])
         cell, keys = combine(codes, [len(each.values) + 1 for each in levels])
-        return Cells(tuple(levels), keys - 1, sum_by(cell, self.sums, len(keys)))
+        return Cells(tuple(levels), keys - 1, sum_by(cell, sums, len(keys)))
 
 
-def count_cells(source: Snapshot | Passes, readers: Sequence[LevelReader]) -> Cells:
-    """Count the rows for each combination of the readers' levels, with their weights if the passes have any."""
-    columns = list(dict.fromkeys(reader.column for reader in readers))
-    passes = source if isinstance(source, Passes) else Passes(source, columns)
-    return passes.fold(columns, partial(Tally.of, readers=readers), Tally.merge, "Counting").resolve(readers)
+def count_cells(snapshot: Snapshot, readers: Sequence[LevelReader], weight: Number | None = None) -> Cells:
+    cells: Cells = CountBy(readers, weight).run(snapshot, "Counting")
+    return cells
+
+
+class Tally:
+    """To be deleted once its callers use `CountBy`."""
+
+    def __init__(self, counting: CountBy, grouped: Grouped) -> None:
+        self.counting, self.grouped = counting, grouped
+
+    @classmethod
+    def of(cls, rows: pa.Table, *, readers: Sequence[LevelReader]) -> Tally:
+        return cls(CountBy(readers), CountBy(readers).chunk(Batch(rows)))
+
+    @classmethod
+    def merge(cls, tallies: Sequence[Tally]) -> Tally:
+        return cls(tallies[0].counting, tallies[0].counting.combine([each.grouped for each in tallies]))
+
+    @property
+    def values(self) -> list[list[Any]]:
+        return [reader.split(self.grouped.keys)[1] for reader in self.counting.readers]
+
+    def resolve(self, readers: Sequence[LevelReader]) -> Cells:
+        return self.counting.finalize(self.grouped)

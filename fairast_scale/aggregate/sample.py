@@ -2,62 +2,95 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from fairast_connectors.runtime.tasks import compute, reduce_tree
-from fairast_connectors.table import Snapshot
+from fairast_connectors.runtime.tasks import compute
+from fairast_connectors.table import Held, Snapshot, Table
+from fairast_scale.aggregate.aggregation import Aggregation
+from fairast_scale.aggregate.batch import Batch
+from fairast_scale.aggregate.sums import take_rows
 from fairast_scale.arrays import Codes, Floats
 from fairast_scale.schema.hashing import hash_rows, uniform
-from fairast_scale.schema.values import is_text
-
-
-def sample_by_position(snapshot: Snapshot, part_rows: Sequence[int], size: int, seed: int) -> pa.Table:
-    """Draw from a table whose rows keep their order."""
-    starts = np.cumsum([0, *part_rows])
-    chosen = np.sort(np.random.default_rng(seed).choice(starts[-1], min(size, starts[-1]), replace=False))
-    pieces = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
-    positions = [piece - start for piece, start in zip(pieces, starts[:-1], strict=True)]
-    return pa.concat_tables(compute(snapshot.map(_take, snapshot.schema.names, positions), "Sampling"))
-
-
-def sample_by_content(snapshot: Snapshot, size: int, seed: int) -> pa.Table:
-    """Draw from a table whose rows come in any order: distinct rows by their hashes, then copies of those."""
-    parts = snapshot.map(_Distinct.of_part, snapshot.schema.names, size=size, seed=seed)
-    [distinct] = compute([reduce_tree(partial(_Distinct.merge, size=size), parts)], "Sampling")
-    ends = np.cumsum(distinct.copies)
-    chosen = np.random.default_rng(seed).choice(ends[-1], min(size, ends[-1]), replace=False)
-    return distinct.rows.take(np.searchsorted(ends, np.sort(chosen), side="right"))
-
-
-def _take(rows: pa.Table, positions: Codes) -> pa.Table:
-    """Text gets one type, which also frees the rows from their part's dictionaries."""
-    plain = [each.with_type(pa.large_string()) if is_text(each.type) else each for each in rows.schema]
-    return rows.take(positions).cast(pa.schema(plain))
 
 
 @dataclass(frozen=True)
-class _Distinct:
-    """The distinct rows with the least draws, in that order, and how often each occurs."""
+class Drawn:
+    """Rows in the order of their draws. Rows with one draw are kept once."""
 
     rows: pa.Table
     draws: Floats
     copies: Codes
+    stratum: Codes
 
-    @classmethod
-    def of(cls, rows: pa.Table, draws: Floats, copies: Codes | None, size: int) -> _Distinct:
-        distinct, first, index = np.unique(draws, return_index=True, return_inverse=True)
-        return cls(_take(rows, first[:size]), distinct[:size], np.bincount(index, copies)[:size].astype(np.int64))
 
-    @classmethod
-    def of_part(cls, rows: pa.Table, size: int, seed: int) -> _Distinct:
-        return cls.of(rows, uniform(hash_rows(rows, rows.column_names), seed), None, size)
+@dataclass(frozen=True)
+class BottomK(Aggregation[Drawn]):
+    """The rows with the least draws, in each stratum."""
 
-    @classmethod
-    def merge(cls, parts: Sequence[_Distinct], size: int) -> _Distinct:
-        draws, copies = map(np.concatenate, zip(*((each.draws, each.copies) for each in parts), strict=True))
-        return cls.of(pa.concat_tables(each.rows for each in parts), draws, copies, size)
+    reads: Sequence[str]
+    size: int
+    draw: Callable[[pa.Table], Floats]
+    """Gives each row a number that depends on the row alone, such as `draw_by_content`."""
+    stratify: Callable[[pa.Table], Codes] | None = None
+    """Gives each row its stratum, or a negative number to leave it out."""
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.reads
+
+    def chunk(self, batch: Batch) -> Drawn:
+        rows = batch.rows.select(self.reads)
+        stratum = self.stratify(rows) if self.stratify else np.zeros(len(rows), np.intp)
+        return self._least(rows, self.draw(rows), None, stratum)
+
+    def combine(self, chunks: list[Drawn]) -> Drawn:
+        arrays = map(np.concatenate, zip(*((each.draws, each.copies, each.stratum) for each in chunks), strict=True))
+        return self._least(pa.concat_tables(each.rows for each in chunks), *arrays)
+
+    def _least(self, rows: pa.Table, draws: Floats, copies: Codes | None, stratum: Codes) -> Drawn:
+        usable = np.flatnonzero(stratum >= 0)
+        distinct, first, index = np.unique(draws[usable], return_index=True, return_inverse=True)
+        counted = np.bincount(index, None if copies is None else copies[usable], len(distinct)).astype(np.int64)
+        kept = rank_within(stratum[usable[first]]) < self.size
+        chosen = usable[first[kept]]
+        return Drawn(take_rows(rows, chosen), distinct[kept], counted[kept], stratum[chosen])
+
+
+def draw_by_content(rows: pa.Table, seed: int) -> Floats:
+    return uniform(hash_rows(rows, rows.column_names), seed)
+
+
+def rank_within(strata: Codes) -> Codes:
+    """Number each row among those of its stratum, from 0."""
+    sizes = np.bincount(strata)
+    ranks = np.empty(len(strata), np.int64)
+    by_stratum = np.argsort(strata.astype(np.min_scalar_type(len(sizes))), kind="stable")
+    ranks[by_stratum] = np.arange(len(strata)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    return ranks
+
+
+def sample_rows(table: Table, snapshot: Snapshot, total: int, size: int, seed: int) -> pa.Table:
+    """Draw up to ``size`` of a snapshot's ``total`` rows, evenly, in the cheapest way that the source allows."""
+    random, columns = np.random.default_rng(seed), snapshot.schema.names
+    if table.ordered and snapshot.part_rows:
+        starts = np.cumsum([0, *snapshot.part_rows])
+        chosen = np.sort(random.choice(total, min(size, total), replace=False))
+        pieces = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
+        positions = [piece - start for piece, start in zip(pieces, starts[:-1], strict=True)]
+        return pa.concat_tables(compute(snapshot.map(take_rows, columns, positions), "Sampling"))
+    if (drawn := snapshot.sample(min(1, size / total), seed)) is not None:
+        snapshot = held(drawn)
+    distinct = BottomK(columns, size, partial(draw_by_content, seed=seed)).run(snapshot, "Sampling")
+    ends = np.cumsum(distinct.copies)
+    chosen = random.choice(ends[-1], min(size, ends[-1]), replace=False)
+    return distinct.rows.take(np.searchsorted(ends, np.sort(chosen), side="right"))
+
+
+def held(rows: pa.Table) -> Snapshot:
+    """Present rows that are in memory as a snapshot."""
+    return Snapshot(rows.schema, [Held(rows)])

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairast_connectors.aggregation import Number
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.table import Snapshot
-from fairast_scale.aggregate.counts import count_cells
-from fairast_scale.aggregate.passes import ROWS, SQUARED_WEIGHT, WEIGHED_ROWS, WEIGHT, Passes
+from fairast_scale.aggregate.counts import ROWS, SQUARED_WEIGHT, WEIGHED_ROWS, WEIGHT, CountBy
 from fairast_scale.aggregate.repeats import Identifier
 from fairast_scale.analyses.audit.readers import CutoffReader
 from fairast_scale.arrays import Codes, Flags, Floats, divide
@@ -67,13 +67,16 @@ class Counts:
     design_effect: Floats | float = 1.0
     """[cell] -> how many times over its rows repeat their people."""
 
-    @classmethod
-    def take(cls, passes: Passes, spec: Spec, decision: LevelReader, others: Sequence[LevelReader]) -> Counts:
-        """Count by the protected columns, the ``others``, the decision and any label, in one pass."""
-        label = spec.label if spec.label != decision.column else None
+    @staticmethod
+    def plan(spec: Spec, decision: LevelReader, others: Sequence[LevelReader], weight: Number | None) -> CountBy:
+        """Count by the protected columns, the ``others``, the decision and any label."""
         readers = [*(LevelReader.of(column, spec) for column in spec.protected), *others, decision]
-        readers += [LevelReader.of(label, spec)] if label else []
-        cells = count_cells(passes, readers)
+        readers += [LevelReader.of(spec.label, spec)] if spec.label and spec.label != decision.column else []
+        return CountBy(readers, weight)
+
+    @classmethod
+    def of(cls, cells: Cells, spec: Spec, decision: LevelReader) -> Counts:
+        label = spec.label if spec.label != decision.column else None
         levels = cells.column(decision.column)[0]
         if not levels.values:
             raise InputError(f"Column {decision.column!r} holds only missing values, so there is nothing to audit.")

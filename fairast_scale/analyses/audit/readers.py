@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairast_connectors.aggregation import Bins, Key, Number, Period, Value
 from fairast_connectors.runtime.errors import InputError
-from fairast_scale.aggregate.passes import Passes
-from fairast_scale.aggregate.quantiles import NumberColumn
+from fairast_connectors.table import Snapshot
+from fairast_scale.aggregate.counts import number_in
+from fairast_scale.aggregate.quantiles import Sketch
 from fairast_scale.arrays import Codes
 from fairast_scale.limits import MAX_LEVELS
 from fairast_scale.schema.levels import LevelReader, Levels
@@ -38,6 +40,11 @@ class CutoffReader(LevelReader):
         codes[np.isinf(scores)], codes[np.isnan(scores)] = 2, 3
         return codes, [*_SIDES, None]
 
+    def key(self, kind: pa.DataType) -> Key:
+        cutoff = as_stored(self.cutoff, kind)
+        edge = float(np.nextafter(cutoff, np.inf)) if self.lower_is_better else cutoff
+        return Bins(Number(self.column, frozenset(self.missing)), (edge,))
+
     @staticmethod
     def outcome(levels: Levels) -> Outcome:
         return Outcome(levels, [_SIDES[value] for value in levels.values])
@@ -60,6 +67,9 @@ class PeriodReader(LevelReader):
         codes, starts = factorize(pc.floor_temporal(times.cast(pa.date32()), unit=self.period))
         self.check_size(len(starts) - 1)
         return codes, [start and self._name(start) for start in starts.to_pylist()]
+
+    def key(self, kind: pa.DataType) -> Key:
+        return Period(self.column, self.period) if pa.types.is_temporal(value_type(kind)) else Value(self.column)
 
     def _name(self, start: Any) -> str:
         if self.period == "quarter":
@@ -88,15 +98,19 @@ def breakdown_readers(schema: pa.Schema, columns: list[str], spec: Spec, period:
     ]
 
 
-def control_reader(passes: Passes, column: str, spec: Spec) -> LevelReader:
+def control_reader(snapshot: Snapshot, column: str, spec: Spec) -> LevelReader:
     """Cut a number with many values into ranges of about equal size, unless the user has said how to read it."""
     reader = LevelReader.of(column, spec)
     if reader.bins or column in spec.categorical:
         return reader
     try:
-        values = NumberColumn(passes, column, spec)
+        sketch = Sketch(number_in(column, spec)).run(snapshot, "Ranking")
     except InputError:
-        if is_text(passes.snapshot.schema.field(column).type):
+        if is_text(snapshot.schema.field(column).type):
             return reader
         raise
-    return replace(reader, bins=values.edges(CONTROL_BINS)) if len(values.ladder.rungs) > CONTROL_BINS else reader
+    if sketch.complete and len(sketch.rows) <= CONTROL_BINS:
+        return reader
+    ends = np.cumsum(sketch.rows)
+    last = np.searchsorted(ends, ends[-1] * np.arange(1, CONTROL_BINS) / CONTROL_BINS)
+    return replace(reader, bins=tuple(np.unique(sketch.least[np.minimum(last + 1, len(ends) - 1)]).tolist()))

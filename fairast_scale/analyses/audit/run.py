@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from fairast_connectors.aggregation import Number
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.table import Snapshot, Table
-from fairast_scale.aggregate.passes import Passes, Weights
-from fairast_scale.aggregate.quantiles import NumberColumn
+from fairast_scale.aggregate.aggregation import aggregate
+from fairast_scale.aggregate.counts import number_in
+from fairast_scale.aggregate.quantiles import QuantileSketch, Sketch, order_statistics
 from fairast_scale.aggregate.repeats import Identifier
 from fairast_scale.analyses.audit import ll144
 from fairast_scale.analyses.audit.comparison import Comparison, comparisons
@@ -58,26 +60,22 @@ def _named_columns(spec: Spec, options: AuditOptions) -> list[str]:
 
 
 def _audit(table: Table, snapshot: Snapshot, spec: Spec, options: AuditOptions, searching: bool) -> Audit:
-    counted = [column for column in _named_columns(spec, options) if column != options.weight]
-    weights = Weights.of(options.weight, spec) if options.weight else None
+    weight = number_in(options.weight, spec) if options.weight else None
     identifier = Identifier.of(spec.id, spec) if spec.id else None
     # This reads rows, so it comes first: a database that cannot hold one state for both then leaves the counts to us.
     repeats = identifier.count_repeats(snapshot) if identifier else None
-    passes = Passes(snapshot, counted, weights)
-    values = NumberColumn(passes, options.score, spec) if options.score else None
-    reader, audited = _decision_reader(values, spec, options)
-    controls = [control_reader(passes, column, spec) for column in options.control]
+    controls = [control_reader(snapshot, column, spec) for column in options.control]
     breakdowns = breakdown_readers(snapshot.schema, list(options.by), spec, options.period)
-    counts = Counts.take(passes, spec, reader, [*breakdowns, *controls])
+    counts, sketch, audited = _count(snapshot, spec, options, [*breakdowns, *controls], weight)
     if not counts.total.weight.sum():
         raise InputError(f"No row has both a usable {audited['role']} and a weight above 0, so none can be audited.")
     if identifier and repeats:
         counts = counts.discount_repeats(snapshot, identifier, spec.protected)
     compared = comparisons(counts, spec, options)
-    scores = Scores(passes, values, counts, compared[-1], options.lower_is_better) if values else None
+    scores = Scores(snapshot, sketch, counts, compared[-1], weight, options.lower_is_better) if sketch else None
     if scores and counts.label:
         scores.check_direction(counts)
-        audited["calibration_bands"] = scores.scale.bands.tolist()
+        audited["calibration_bands"] = scores.plan.bands.tolist()
     tables = [_table(each, counts, scores, len(compared), options) for each in compared]
 
     notes = [*table.notes, *counts.cells.notes, *counts.label_notes(), *_notes(compared, controls, spec, options)]
@@ -90,7 +88,7 @@ def _audit(table: Table, snapshot: Snapshot, spec: Spec, options: AuditOptions, 
     if searching:
         from fairast_scale.analyses.audit.search import search
 
-        found, search_notes = search(table, passes, spec, options, counts)
+        found, search_notes = search(table, snapshot, spec, options, counts)
         notes += search_notes
     return Audit(
         source=table.name,
@@ -109,24 +107,44 @@ def _audit(table: Table, snapshot: Snapshot, spec: Spec, options: AuditOptions, 
     )
 
 
-def _decision_reader(
-    values: NumberColumn | None, spec: Spec, options: AuditOptions
-) -> tuple[LevelReader, dict[str, Any]]:
-    """Return how each row's decision is read, and the same in words for the result."""
-    if values is None:
-        column = str(options.decision or spec.label)
-        return LevelReader.of(column, spec), {"role": "decision" if options.decision else "label", "column": column}
-    if not len(values.ladder.rungs):
-        raise InputError(f"Column {values.column!r} holds no finite score. Check --score and any --where condition.")
-    audited: dict[str, Any] = {"role": "score", "column": values.column, "lower_is_better": options.lower_is_better}
+def _count(
+    snapshot: Snapshot, spec: Spec, options: AuditOptions, others: Sequence[LevelReader], weight: Number | None
+) -> tuple[Counts, QuantileSketch | None, dict[str, Any]]:
+    """Return the count table, the sketch of any score, and in words how each row's decision was read."""
+    if options.score is None:
+        reader = LevelReader.of(str(options.decision or spec.label), spec)
+        cells = Counts.plan(spec, reader, others, weight).run(snapshot, "Counting")
+        role = "decision" if options.decision else "label"
+        return Counts.of(cells, spec, reader), None, {"role": role, "column": reader.column}
+
+    score, lower = number_in(options.score, spec), options.lower_is_better
+    audited: dict[str, Any] = {"role": "score", "column": score.column, "lower_is_better": lower}
     if (cutoff := options.cutoff) is None:
-        middle = values.median()
+        middle = _median(snapshot, score)
         audited["median"] = middle[0] / 2 + middle[1] / 2
-        cutoff = ll144.beyond_median(middle, options.lower_is_better)
+        cutoff = ll144.beyond_median(middle, lower)
     else:
         audited["cutoff"] = cutoff
-    missing = tuple(values.missing)
-    return CutoffReader(values.column, missing=missing, cutoff=cutoff, lower_is_better=options.lower_is_better), audited
+    reader = CutoffReader(score.column, missing=tuple(score.missing), cutoff=cutoff, lower_is_better=lower)
+    cells, sketch = aggregate(snapshot, Counts.plan(spec, reader, others, weight), Sketch(score), label="Counting")
+    _require_scores(sketch)
+    return Counts.of(cells, spec, reader), sketch, audited
+
+
+def _median(snapshot: Snapshot, score: Number) -> tuple[float, float]:
+    """Return the two middle values exactly. They are one value if the count is odd."""
+    sketch = Sketch(score).run(snapshot, "Ranking")
+    _require_scores(sketch)
+    rows = sketch.rows.sum()
+    [(low, high)] = order_statistics(snapshot, [(sketch, [(rows + 1) // 2, rows // 2 + 1])])
+    return float(low), float(high)
+
+
+def _require_scores(sketch: QuantileSketch) -> None:
+    if not len(sketch.rows):
+        raise InputError(
+            f"Column {sketch.number.column!r} holds no finite score. Check --score and any --where condition."
+        )
 
 
 def _table(

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from fairast_connectors.aggregation import Bins, Linear, Number, Product, Term, Value
 from fairast_connectors.runtime.errors import InputError
-from fairast_scale.aggregate.passes import ROWS, WEIGHT, Passes
-from fairast_scale.aggregate.quantiles import NumberColumn, QuantileSketch
+from fairast_connectors.table import Snapshot
+from fairast_scale.aggregate.batch import By, bin_of
+from fairast_scale.aggregate.quantiles import QuantileSketch
+from fairast_scale.aggregate.sums import Grouped, SumBy
 from fairast_scale.analyses.audit.comparison import Comparison
 from fairast_scale.analyses.audit.counts import Counts
 from fairast_scale.arrays import Codes, Floats, divide
@@ -22,22 +22,8 @@ from fairast_scale.schema.outcomes import FAVORABLE, Outcome
 from fairast_scale.schema.values import numbers
 
 BANDS = 10
-HISTOGRAM_CELLS = 1_000_000
 REVERSED_AUC = 0.4
 """A score that is merely useless stays above this."""
-
-
-@dataclass(frozen=True)
-class _Scale:
-    """How scores are read and cut."""
-
-    column: str
-    missing: frozenset[str]
-    ladder: QuantileSketch
-    bands: Floats
-    """The top of each calibration band."""
-    centre: float
-    """Subtracted before squaring, so that large scores keep their precision."""
 
 
 @dataclass(frozen=True)
@@ -45,14 +31,9 @@ class _Totals:
     moments: Floats
     """[group] -> the sums of w, wx and wx², for centred scores x."""
     histogram: Floats
-    """[group, label, rung] -> weight."""
+    """[group, label, bin] -> weight."""
     bands: Floats
     """[group, band] -> labelled rows, their weight, the weight of the favourable, and the weighted sum of scores."""
-
-    @classmethod
-    def merge(cls, totals: Sequence[_Totals]) -> _Totals:
-        fields = zip(*((each.moments, each.histogram, each.bands) for each in totals), strict=True)
-        return cls(*(reduce(np.add, arrays) for arrays in fields))
 
     def regroup(self, group: Codes, n_groups: int) -> _Totals:
         def add(sums: Floats) -> Floats:
@@ -63,21 +44,77 @@ class _Totals:
         return _Totals(add(self.moments), add(self.histogram), add(self.bands))
 
 
+class _ScoreSums(SumBy):
+    """The answer is `_Totals`."""
+
+    def __init__(self, sketch: QuantileSketch, groups: Groups, label: Outcome | None, weight: Number | None) -> None:
+        self.score, self.groups, self.label, self.weight = sketch.number, groups, label, weight
+        self.probabilities = bool(sketch.least[0] >= 0 and sketch.greatest[-1] <= 1)
+        self.bands = np.linspace(0, 1, BANDS + 1)[1:] if self.probabilities else _band_tops(sketch)
+        self.bins = sketch.key(len(groups))
+        self.centre = float(sketch.approximate(0.5))
+        """Subtracted before squaring, so that large scores keep their precision."""
+
+        centred = Linear((self.score,), (1.0,), -self.centre)
+        factors: tuple[Term, ...] = (weight,) if weight else ()
+        keys: list[By] = [each.reader for each in groups.levels]
+        # These also set apart the rows that lack a score, or a weight above 0.
+        keys.append(Bins(self.score, tuple(np.nextafter(self.bands, np.inf).tolist()) if label else ()))
+        keys += [Bins(weight, (np.finfo(float).tiny,))] if weight else []
+        keys += [label.levels.reader, self.bins] if label else []
+        sums = [*(Product((*factors, *each)) for each in ([centred], [centred, centred], [self.score])), *factors]
+        super().__init__(keys, sums, most_cells=np.inf)
+
+    def finalize(self, combined: Grouped) -> _Totals:
+        scores, n_groups = numbers(combined.keys, self.score.column, self.score.missing), len(self.groups)
+        weight = combined.sums[:, 3] if self.weight else combined.rows
+        usable = np.isfinite(scores) & (weight > 0)
+        keys, scores, weight = combined.keys.filter(usable), scores[usable], weight[usable]
+        group, (first, second, total) = self.groups.encode(keys).astype(np.intp), combined.sums[usable, :3].T
+        moments = sum_by(group, np.column_stack([weight, first, second]), n_groups)
+        if self.label is None:
+            return _Totals(moments, np.zeros(n_groups), np.zeros(n_groups))
+
+        truth = self.label.encode(keys)
+        labelled, favorable = truth >= 0, truth == FAVORABLE
+        bins, ranks = np.unique(
+            scores if isinstance(self.bins, Value) else bin_of(scores, self.bins), return_inverse=True
+        )
+        histogram = np.bincount(
+            (2 * group + favorable) * len(bins) + ranks, weight * labelled, 2 * n_groups * len(bins)
+        )
+        band = group * len(self.bands) + np.searchsorted(self.bands, scores)
+        amounts = np.column_stack([combined.rows[usable], weight, weight * favorable, total])
+        bands = sum_by(band[labelled], amounts[labelled], n_groups * len(self.bands))
+        return _Totals(moments, histogram.reshape(n_groups, 2, -1).astype(float), bands.reshape(n_groups, -1, 4))
+
+    @property
+    def exact(self) -> bool:
+        return isinstance(self.bins, Value)
+
+
+def _band_tops(sketch: QuantileSketch) -> Floats:
+    """Give each band as many of the distinct scores or, for a continuous score, of the rows."""
+    if not sketch.complete:
+        return np.unique(sketch.approximate(np.arange(1, BANDS + 1) / BANDS))
+    return sketch.least[np.unique((np.arange(1, BANDS + 1) * len(sketch.least) // BANDS - 1).clip(0))]
+
+
 class Scores:
     """Sums of a score for the finest groups of an audit, from one pass."""
 
     def __init__(
-        self, passes: Passes, values: NumberColumn, counts: Counts, finest: Comparison, lower_is_better: bool
+        self,
+        snapshot: Snapshot,
+        sketch: QuantileSketch,
+        counts: Counts,
+        finest: Comparison,
+        weight: Number | None,
+        lower_is_better: bool,
     ) -> None:
-        rungs = values.ladder.rungs
-        self.probabilities = bool(rungs[0] >= 0 and rungs[-1] <= 1)
-        bands = np.linspace(0, 1, BANDS + 1)[1:] if self.probabilities else values.ladder.thinned(BANDS).rungs
-        ladder = values.ladder.thinned(HISTOGRAM_CELLS // (2 * len(finest.groups)))
-        self.scale = _Scale(values.column, values.missing, ladder, bands, float(rungs[len(rungs) // 2]))
+        self.plan = _ScoreSums(sketch, finest.groups, counts.label, weight)
         self._finest, self._labelled, self._lower_is_better = finest, counts.label is not None, lower_is_better
-        columns = [*finest.groups.columns, values.column, *([counts.label.column] if counts.label else [])]
-        count = partial(_add_up, scale=self.scale, groups=finest.groups, label=counts.label)
-        self._totals = passes.fold(columns, count, _Totals.merge, "Scoring")
+        self._totals: _Totals = self.plan.run(snapshot, "Scoring")
 
     def of(self, comparison: Comparison) -> dict[str, Any]:
         """Return the figures for each group of a table. Those that need the truth come with a label only."""
@@ -99,7 +136,7 @@ class Scores:
         if auc + error < min(REVERSED_AUC, 0.5 - 1.5 / np.sqrt(rarer)):
             side, remedy = ("lower", "Drop") if self._lower_is_better else ("higher", "Pass")
             raise InputError(
-                f"Score {self.scale.column!r} runs the wrong way: {side} scores count as favourable, but go with "
+                f"Score {self.plan.score.column!r} runs the wrong way: {side} scores count as favourable, but go with "
                 f"unfavourable labels (AUC {auc:.2f}). {remedy} --lower-is-better, or check --favorable. "
                 "If the score really was used this way, audit it without --label."
             )
@@ -111,14 +148,14 @@ class Scores:
         squares = np.maximum(divide(second, weight) - mean**2, 0) * size
         pooled = np.sqrt(divide(squares + squares[other], np.maximum(size + size[other] - 2, 0)))
         difference = np.where(other >= 0, divide(mean - mean[other], pooled), np.nan)
-        return {"mean": mean + self.scale.centre, "standardized_mean_difference": difference}
+        return {"mean": mean + self.plan.centre, "standardized_mean_difference": difference}
 
     def _auc(self, totals: _Totals) -> dict[str, Any]:
-        """Pairs on one rung count half, so the AUC is off by at most half their share."""
+        """Pairs in one bin count half, so the AUC is off by at most half their share."""
         bad, good = totals.histogram[:, 0], totals.histogram[:, 1]
         pairs, tied = bad.sum(axis=1) * good.sum(axis=1), (bad * good).sum(axis=1)
         auc = divide((good * bad.cumsum(axis=1)).sum(axis=1) - tied / 2, pairs)
-        error = divide(tied * (not self.scale.ladder.complete), 2 * pairs)
+        error = divide(tied * (not self.plan.exact), 2 * pairs)
         return {"auc": 1 - auc if self._lower_is_better else auc, "auc_error_bound": error}
 
     def _calibration(self, totals: _Totals) -> dict[str, Any]:
@@ -127,32 +164,5 @@ class Scores:
         error = np.nansum(weight * np.abs(observed - (1 - mean if self._lower_is_better else mean)), axis=1)
         return {
             "calibration": {"rows": rows.astype(np.int64), "mean_score": mean, "favorable_rate": observed},
-            "calibration_error": divide(error, weight.sum(axis=1) * self.probabilities),
+            "calibration_error": divide(error, weight.sum(axis=1) * self.plan.probabilities),
         }
-
-
-def _add_up(rows: pa.Table, amounts: Floats | None, scale: _Scale, groups: Groups, label: Outcome | None) -> _Totals:
-    """Rows that must not count get no weight, which is cheaper than removing them."""
-    if amounts is None:
-        amounts = np.ones((len(rows), 1))
-    scores, group = numbers(rows, scale.column, scale.missing), groups.encode(rows).astype(np.intp)
-    weights = amounts[:, WEIGHT if amounts.shape[1] > 1 else ROWS] * np.isfinite(scores)
-    scores = np.where(weights > 0, scores, scale.centre)
-    centred = scores - scale.centre
-    moments = _sum(group, [weights, weights * centred, weights * centred**2], len(groups))
-    if label is None:
-        return _Totals(moments, np.zeros(len(groups)), np.zeros(len(groups)))
-
-    truth = label.encode(rows)
-    weights, favorable = weights * (truth >= 0), truth == FAVORABLE
-    n_rungs, n_bands = len(scale.ladder.rungs), len(scale.bands)
-    slot = (2 * group + favorable) * n_rungs + scale.ladder.rung_of(scores)
-    histogram = _sum(slot, [weights], 2 * len(groups) * n_rungs)
-    band = group * n_bands + np.searchsorted(scale.bands, scores)
-    labelled = amounts[:, ROWS] * (weights > 0)
-    bands = _sum(band, [labelled, weights, weights * favorable, weights * scores], len(groups) * n_bands)
-    return _Totals(moments, histogram.reshape(len(groups), 2, n_rungs), bands.reshape(len(groups), n_bands, 4))
-
-
-def _sum(cell: Codes, amounts: Sequence[Floats], n_cells: int) -> Floats:
-    return sum_by(cell, np.stack(amounts).T, n_cells)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairast_connectors.table import Held, Snapshot, Table
+from fairast_connectors.table import Snapshot, Table
 from fairast_scale.aggregate.columns import TableStats, summarise_table
-from fairast_scale.aggregate.passes import WEIGHT, Passes
+from fairast_scale.aggregate.counts import number_in, read_weights
 from fairast_scale.aggregate.repeats import Identifier
-from fairast_scale.aggregate.sample import sample_by_content, sample_by_position
+from fairast_scale.aggregate.sample import held, sample_rows
+from fairast_scale.aggregate.sums import null_as_zero
 from fairast_scale.analyses.audit.conditions import Coded
 from fairast_scale.analyses.audit.counts import Counts
 from fairast_scale.analyses.audit.options import IMPACT_RATIO, AuditOptions
@@ -36,21 +37,23 @@ _HALVES = 1
 
 
 def search(
-    table: Table, passes: Passes, spec: Spec, options: AuditOptions, counts: Counts
+    table: Table, snapshot: Snapshot, spec: Spec, options: AuditOptions, counts: Counts
 ) -> tuple[dict[str, Any], list[str]]:
     """Return the fields of `Audit` that the searches fill, and notes."""
     total = int(counts.cells.rows.sum())
     if total < LEAST_ROWS:
         return {}, [f"Proxies and subgroups were not searched for, as that takes {LEAST_ROWS} rows."]
-    size = min(options.search_rows, SAMPLE_CELLS // len(passes.snapshot.schema))
-    rows = _sample(table, passes, total, size, options.seed)
-    census = summarise_table(_held(rows), spec, rows.column_names, spec.protected[:1])
+    size = min(options.search_rows, SAMPLE_CELLS // len(snapshot.schema))
+    rows = sample_rows(table, snapshot, total, size, options.seed)
+    census = summarise_table(held(rows), spec, rows.column_names, spec.protected[:1])
     outcomes = {options.decision: "decision", options.score: "score", options.weight: "weight"}
     roles = Roles.assign(table, spec, census.columns, census.rows, outcomes)
     protected = [Coded.of_levels(rows, counts.cells.column(column)[0]) for column in spec.protected]
     features = [Coded.of_feature(rows, _feature(column, spec, roles, census)) for column in roles.features]
     decision = counts.decision.encode(rows)
-    weights = passes.weights.amounts(rows)[:, WEIGHT] if passes.weights else np.ones(len(rows))
+    weights = (
+        null_as_zero(read_weights(rows, number_in(options.weight, spec))) if options.weight else np.ones(len(rows))
+    )
     usable = (decision >= 0) & (weights > 0)
     halves = _first_half(rows, spec.id, options.seed)
     copies = Identifier.of(spec.id, spec).copies(rows) if spec.id else np.ones(len(rows), np.int64)
@@ -67,17 +70,6 @@ def search(
     }
     sampled = f"Proxies and subgroups come from a sample of {len(rows):,} rows. --no-search skips drawing it."
     return found, [sampled] if len(rows) < total else []
-
-
-def _sample(table: Table, passes: Passes, total: int, size: int, seed: int) -> pa.Table:
-    if table.ordered and passes.part_rows:
-        return sample_by_position(passes.snapshot, passes.part_rows, size, seed)
-    drawn = passes.snapshot.sample(min(1, size / total), seed)
-    return sample_by_content(passes.snapshot if drawn is None else _held(drawn), size, seed)
-
-
-def _held(rows: pa.Table) -> Snapshot:
-    return Snapshot(rows.schema, [Held(rows)])
 
 
 def _feature(column: str, spec: Spec, roles: Roles, census: TableStats) -> Feature:
