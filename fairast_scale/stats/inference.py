@@ -30,6 +30,8 @@ class Proportions:
 
     hits: Floats
     size: Floats
+    alpha: float = ALPHA
+    """One minus the confidence of the intervals."""
 
     @classmethod
     def weighted(cls, hit_weight: Floats, weight: Floats, squared_weight: Floats) -> Proportions:
@@ -38,7 +40,15 @@ class Proportions:
         return cls(_snap(hit_weight * scale), _snap(weight * scale))
 
     def __getitem__(self, index: Any) -> Proportions:
-        return Proportions(self.hits[index], self.size[index])
+        return Proportions(self.hits[index], self.size[index], self.alpha)
+
+    @property
+    def complement(self) -> Proportions:
+        return Proportions(self.misses, self.size, self.alpha)
+
+    @property
+    def z(self) -> float:
+        return float(ndtri(1 - self.alpha / 2))
 
     @property
     def misses(self) -> Floats:
@@ -55,13 +65,14 @@ class Proportions:
     @cached_property
     def interval(self) -> Interval:
         """Wilson's interval, or Clopper and Pearson's exact one where a cell is small."""
-        centre = divide(self.hits + Z**2 / 2, self.size + Z**2)
-        spread = Z * np.sqrt(self.rate * self.misses + Z**2 / 4) / (self.size + Z**2)
+        z = self.z
+        centre = divide(self.hits + z**2 / 2, self.size + z**2)
+        spread = z * np.sqrt(self.rate * self.misses + z**2 / 4) / (self.size + z**2)
         low, high = centre - spread, centre + spread
         exact = self.small & (self.size > 0)
         hits, misses = self.hits[exact], self.misses[exact]
-        low[exact] = np.where(hits > 0, betaincinv(hits, misses + 1, ALPHA / 2), 0)
-        high[exact] = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - ALPHA / 2), 1)
+        low[exact] = np.where(hits > 0, betaincinv(hits, misses + 1, self.alpha / 2), 0)
+        high[exact] = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - self.alpha / 2), 1)
         return low, high
 
 
@@ -88,7 +99,7 @@ def ratio_interval(first: Proportions, second: Proportions) -> Interval:
     ratio = divide(first.rate, second.rate)
     variance = sum(divide(each.misses, each.hits * each.size) for each in (first, second))
     small = first.small | second.small
-    factor = np.exp(Z * np.sqrt(np.where(small, 0, variance)))
+    factor = np.exp(first.z * np.sqrt(np.where(small, 0, variance)))
     low = np.where(small, _least_ratio(first, second), ratio / factor)
     high = np.where(small, divide(1, _least_ratio(second, first)), ratio * factor)
     return np.where(np.isnan(ratio), np.nan, low), high
@@ -136,6 +147,21 @@ def _fisher(tables: Floats) -> Floats:
     logs = np.concatenate([log_chance(steps), log_chance(np.maximum(seen, _TAIL_TERMS) + steps)])
     chances = np.exp(logs - logs.max(axis=0))
     return np.asarray((chances * (logs <= log_chance(seen) + 1e-6)).sum(axis=0) / chances.sum(axis=0))
+
+
+def compare_by_ratio(rates: Proportions, group: Codes, other: Codes) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return one rate over another, its interval and the p-value. Over a rate of 0, any other is infinite."""
+    first, second = rates[group], rates[other]
+    unbounded = (second.rate == 0) & (first.rate > 0)
+    low, high = ratio_interval(first, second)
+    low = np.where(unbounded, _least_ratio(first, second), low)
+    return np.where(unbounded, np.inf, divide(first.rate, second.rate)), low, high, p_value(first, second)
+
+
+def compare_by_difference(rates: Proportions, group: Codes, other: Codes) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return one rate less another, its interval and the p-value."""
+    first, second = rates[group], rates[other]
+    return first.rate - second.rate, *difference_interval(first, second), p_value(first, second)
 
 
 def mantel_haenszel(

@@ -1,64 +1,152 @@
-"""The three verdicts. A disparity needs both size and significance; a pass needs a narrow interval."""
+"""The rules behind every verdict: an audit's headline, a job's limits, and a model's tolerance.
+
+A disparity needs both size and significance. A pass needs a narrow interval and enough rows.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from math import inf
 from typing import Any
 
 import numpy as np
 
-from fairast_scale.arrays import Flags, Floats, divide
-from fairast_scale.stats.inference import ALPHA, Interval
+from fairast_scale.arrays import Codes, Flags, Floats
+from fairast_scale.stats.inference import ALPHA
 
 DISPARITY, WITHIN_LIMIT, NOT_ENOUGH_EVIDENCE = "disparity", "within_limit", "not_enough_evidence"
 
+FEW_LABELS, UNDEFINED, ALONE = "few_labels", "undefined", "alone"
+COULD_BE_CHANCE, FEW_ROWS, WIDE_INTERVAL = "could_be_chance", "few_rows", "wide_interval"
+"""The reasons for `NOT_ENOUGH_EVIDENCE`."""
+
 LEAST_TO_PASS = 30
-"""The rows behind each of two rates, however narrow their interval."""
+"""The rows behind each of two figures, however narrow their interval."""
 
 _SLACK = 1e-9
 """Keeps rounding from putting a value that is exactly at the limit past it."""
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """One measure for each group of a table, against its reference."""
+class Range:
+    """The values that are within a limit, ends included. An end is one number, or one for each group."""
 
+    least: Any = -inf
+    most: Any = inf
+
+    def excludes(self, value: Any) -> Any:
+        """Tell whether a value is past the limit. An undefined one is not."""
+        return (value < self.least - _SLACK) | (value > self.most + _SLACK)
+
+    def holds(self, low: Any, high: Any) -> Any:
+        """Tell whether an interval is within the limit. An undefined end is, only where that side has no limit."""
+        above = (low >= self.least - _SLACK) | (self.least == -inf)
+        return above & ((high <= self.most + _SLACK) | (self.most == inf))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One measure for each group of a table, against one other group."""
+
+    against: Codes
+    """The other group, or -1."""
     value: Floats
-    interval: Interval
+    low: Floats
+    high: Floats
     adjusted_p: Floats
+    """For no difference between the two, corrected for all the comparisons that were made."""
     ample: Flags
-    """Both rates rest on enough rows for a pass."""
-    sound: Flags
-    """The rows are fit to judge by at all."""
+    """Both sides have enough rows for a pass."""
 
     @property
     def significant(self) -> Flags:
         return self.adjusted_p < ALPHA
 
-    @property
-    def widest(self) -> Floats:
-        return np.asarray(np.maximum(*np.abs(self.interval)))
+    def passes(self, limit: Range) -> Flags:
+        return np.asarray(limit.holds(self.low, self.high) & self.ample & ~np.isnan(self.value))
+
+    def unless(self, condition: Flags, other: Estimate) -> Estimate:
+        """Return the other estimate where the condition holds, and this one elsewhere."""
+        names = [each.name for each in fields(self)]
+        return Estimate(*(np.where(condition, getattr(other, name), getattr(self, name)) for name in names))
 
 
-def judge_ratio(ratio: Evidence, limit: float, both_ways: Flags, reference_shut_out: Flags) -> Any:
-    """With ``both_ways``, the reference can be the side that falls short, even at a rate of 0."""
-    ceiling = np.where(both_ways, np.nan_to_num(divide(1, limit), nan=np.inf), np.inf)
-    past = (ratio.value < limit - _SLACK) | (ratio.value > ceiling + _SLACK) | (both_ways & reference_shut_out)
-    inside = (ratio.interval[0] >= limit - _SLACK) & (ratio.interval[1] <= ceiling + _SLACK)
-    return _verdict(past & ratio.significant, inside & ratio.ample, ratio.sound)
+@dataclass(frozen=True)
+class Ruling:
+    """A verdict for each group of a table."""
+
+    verdict: Any
+    reason: Any
+    """Why there is not enough evidence; None for the other verdicts."""
+    basis: Estimate
+    """The comparison that the verdict rests on."""
 
 
-def judge_gaps(gaps: list[Evidence], limit: float) -> Any:
-    """Judge one absolute gap, or the mean of several, towards which only the significant ones count."""
-    proven = np.mean([np.where(gap.significant, np.abs(gap.value), 0) for gap in gaps], axis=0)
-    inside = np.mean([gap.widest for gap in gaps], axis=0) <= limit + _SLACK
-    defined = np.all([gap.sound & ~np.isnan(gap.value) for gap in gaps], axis=0)
-    return _verdict(proven > limit + _SLACK, inside & np.all([gap.ample for gap in gaps], axis=0), defined)
+@dataclass(frozen=True)
+class Assessment:
+    """All that bears on one measure for each group of a table. It holds no limit, so any can be applied."""
+
+    reference: Estimate
+    rivalled: Flags
+    """There is another group to compare with. A group alone has passed nothing."""
+    best: Estimate | None = None
+    """Against the best-off group that is large enough to judge. A pass must hold here too."""
+    proven: Estimate | None = None
+    """The widest of the group's significant shortfalls, which can raise a disparity but never delays a pass."""
+    higher_is_better: bool = True
+    sound: Any = True
+    """Whether the labels are complete enough to judge by."""
+    tested: bool = True
+    """False for a group's own level, such as a rate. That is significantly past a limit if its interval is."""
+
+    def judge(self, limit: Range) -> Ruling:
+        shortfall = replace(limit, most=inf) if self.higher_is_better else replace(limit, least=-inf)
+        basis = self.reference
+        breach, within = self._breaches(basis, limit), basis.passes(limit) & self.rivalled
+        if self.best:
+            basis = basis.unless(within, self.best)
+            within = within & self.best.passes(shortfall)
+        if self.proven:
+            proven = self._breaches(self.proven, shortfall)
+            basis = basis.unless(proven & ~breach, self.proven)
+            breach = breach | proven
+        verdict = np.select([self.sound & breach, self.sound & within], [DISPARITY, WITHIN_LIMIT], NOT_ENOUGH_EVIDENCE)
+        causes = {
+            FEW_LABELS: np.broadcast_to(np.logical_not(self.sound), verdict.shape),
+            ALONE: ~self.rivalled,
+            UNDEFINED: np.isnan(basis.value),
+            COULD_BE_CHANCE: limit.excludes(basis.value),
+            FEW_ROWS: ~basis.ample,
+        }
+        reason: Any = np.select(list(causes.values()), list(causes), WIDE_INTERVAL).astype(object)
+        reason[verdict != NOT_ENOUGH_EVIDENCE] = None
+        return Ruling(verdict, reason, basis)
+
+    def _breaches(self, estimate: Estimate, limit: Range) -> Flags:
+        if self.tested:
+            return np.asarray(limit.excludes(estimate.value) & estimate.significant)
+        return np.asarray((estimate.high < limit.least) | (estimate.low > limit.most))
 
 
-def _verdict(disparity: Any, within: Any, sound: Any) -> Any:
-    return np.select([sound & disparity, sound & within], [DISPARITY, WITHIN_LIMIT], NOT_ENOUGH_EVIDENCE)
+def mean_of_gaps(gaps: Sequence[Assessment]) -> Assessment:
+    """Assess one absolute gap, or the mean of several. Only the significant ones count towards a breach."""
+    each = [gap.reference for gap in gaps]
+    mean = Estimate(
+        against=each[0].against,
+        value=np.mean([np.abs(gap.value) for gap in each], axis=0),
+        low=np.mean([np.maximum(gap.low, -gap.high) for gap in each], axis=0),
+        high=np.mean([np.maximum(-gap.low, gap.high) for gap in each], axis=0),
+        adjusted_p=np.full(len(each[0].value), np.nan),
+        ample=np.all([gap.ample for gap in each], axis=0),
+    )
+    proven = replace(
+        mean,
+        value=np.mean([np.abs(gap.value) * gap.significant for gap in each], axis=0),
+        adjusted_p=np.fmin.reduce([gap.adjusted_p for gap in each]),
+    )
+    rivalled = np.all([gap.rivalled for gap in gaps], axis=0)
+    return Assessment(mean, rivalled, proven=proven, higher_is_better=False, sound=gaps[0].sound)
 
 
 def overall(verdicts: Iterable[str]) -> str:

@@ -90,7 +90,7 @@ def test_exactly_four_fifths_is_not_below_it(lower, higher):
     b = groups(audit(selected(a=(higher, 1000), b=(lower, 1000))))["b"]
     assert b["impact_ratio"] == pytest.approx(0.8)
     assert b["adjusted_p_values"]["impact_ratio"] < 0.05
-    assert b["verdict"] == "not_enough_evidence"
+    assert b["verdicts"]["impact_ratio"] == "not_enough_evidence"
 
 
 def test_ties_at_the_median_are_not_above_it():

@@ -6,7 +6,10 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint, proportions_ztest
 
+from fairast_scale.stats.gaps import distance
 from fairast_scale.stats.inference import Proportions, difference_interval, p_value, pooled_z, ratio_interval
+from fairast_scale.stats.measures import Measure
+from fairast_scale.stats.worst_pair import distance_interval
 
 LARGE = [(48, 80, 12, 40), (400, 1000, 500, 1000), (30_000, 10**6, 29_000, 10**6), (25, 60, 900, 1500)]
 
@@ -63,3 +66,15 @@ def test_intervals_cover_the_truth(sizes, truth):
     ]:
         drawn = ~np.isnan(low)
         assert ((low <= value) & ~(high < value))[drawn].mean() >= 0.93
+
+
+@pytest.mark.parametrize("measure", [Measure.SP, Measure.TPR, Measure.EO])
+@pytest.mark.parametrize("lift", [[0, 0], [0, 0, 0, 0, 0], [0, 0.05, 0.2]])
+def test_the_worst_pairs_interval_covers_the_true_distance(measure, lift):
+    rng = np.random.default_rng(0)
+    chances = np.array([[[0.4, 0.1], [0.3 - each, 0.2 + each]] for each in lift])
+    truth = distance(chances, measure)
+    tables = rng.multinomial(300, chances.reshape(-1, 4), size=(200, len(lift))).reshape(200, -1, 2, 2)
+    intervals = [distance_interval(counts.astype(float), measure) for counts in tables]
+    assert np.mean([low <= truth <= high for low, high in intervals]) >= 0.93
+    assert np.mean([high - low for low, high in intervals]) < 0.5

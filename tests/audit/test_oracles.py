@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from fairast_scale.audit import quantiles
 from fairlearn import metrics
 from scipy.stats import chi2
 from sklearn.calibration import calibration_curve
@@ -11,6 +10,7 @@ from sklearn.metrics import precision_score, roc_auc_score
 from statsmodels.stats.contingency_tables import StratifiedTable, Table2x2
 from statsmodels.stats.meta_analysis import effectsize_smd
 
+from fairast_scale.aggregate import quantiles
 from fairast_scale.synthetic import lending_table
 from tests.audit.frames import assert_close, audit, groups
 from tests.support import Cut, fairast_json, shared

@@ -4,8 +4,9 @@ import pyarrow as pa
 import pytest
 
 import fairast_scale as fs
+from fairast_scale.stats import comparisons
 from tests.audit.frames import assert_close, audit, groups, selected
-from tests.support import Cut
+from tests.support import Cut, shared
 
 
 def reference(result, *by):
@@ -30,10 +31,78 @@ def test_one_group_alone_does_not_pass():
     assert "fewer than two known groups" in result["notes"][0]
 
 
-def test_a_real_gap_inside_the_limit_is_told_with_the_ratio_of_refusals():
-    result = fs.audit(selected(a=(9200, 10_000), b=(8000, 10_000)), fs.Spec(protected="g", favorable=1), decision="d")
-    assert result.verdict == "within_limit"
-    assert "2.50 times as frequent" in result.document().findings[1]
+def test_refusals_can_raise_a_disparity_that_four_fifths_cannot_see():
+    result = audit(selected(a=(9200, 10_000), b=(8000, 10_000)))
+    b = groups(result)["b"]
+    assert b["verdicts"] == {"impact_ratio": "within_limit", "unfavorable_ratio": "disparity"}
+    assert (result["verdict"], b["unfavorable_ratio"]) == ("disparity", pytest.approx(2.5))
+    assert (
+        audit(selected(a=(9200, 10_000), b=(8000, 10_000)), threshold="unfavorable_ratio=3")["verdict"] != "disparity"
+    )
+
+
+def test_high_priced_loans_are_a_disparity_by_ethnicity():
+    spec = fs.Spec(protected="ethnicity", favorable=0)
+    [found] = fs.audit(shared("hmda_2018.parquet"), spec, decision="high_priced", search=False).disparities
+    assert (found.measure, found.value) == ("unfavorable_ratio", pytest.approx(2.5, abs=0.05))
+
+
+def test_refusals_against_a_group_with_none_are_a_disparity():
+    assert audit(selected(a=(1000, 1000), b=(950, 1000)))["verdict"] == "disparity"
+
+
+def test_a_pass_does_not_wait_for_the_interval_of_the_unfavourable_ratio():
+    b = groups(audit(selected(a=(999, 1000), b=(997, 1000))))["b"]
+    assert (b["verdict"], b["reasons"]) == ("within_limit", {"unfavorable_ratio": "could_be_chance"})
+
+
+@pytest.mark.parametrize(
+    ("counts", "spec", "ratio"),
+    [
+        ({"a": (810, 900), "b": (12_500, 25_000), "c": (12_500, 25_000)}, {}, 0.5 / 0.9),
+        ({"a": (12_000, 20_000), "w": (10_000, 20_000), "b": (8400, 20_000)}, {"privileged": "g=w"}, 0.7),
+        ({"a": (400, 900), "b": (9000, 30_000), "c": (9000, 30_000), "lucky": (14, 30)}, {}, 0.675),
+    ],
+    ids=["too small to be the reference", "not the named one", "not the highest, which could be chance"],
+)
+def test_a_group_is_held_against_any_known_group_of_thirty(counts, spec, ratio):
+    result = fs.audit(selected(**counts), fs.Spec(protected="g", favorable=1, **spec), decision="d", search=False)
+    [found] = [each for each in result.disparities if (each.values["g"], each.measure) == ("b", "impact_ratio")]
+    assert (result.verdict, found.against, found.value) == ("disparity", {"g": "a"}, pytest.approx(ratio))
+
+
+@pytest.mark.parametrize("other", [{"tiny": (29, 29)}, {"Unknown": (900, 900)}])
+def test_nobody_is_held_against_a_tiny_or_unknown_group(other):
+    assert audit(selected(a=(5000, 10_000), b=(5000, 10_000), **other))["verdict"] == "within_limit"
+
+
+def test_a_pass_holds_against_the_highest_rate_whichever_is_the_reference():
+    frame = selected(a=(11_000, 20_000), w=(10_000, 20_000), b=(8850, 20_000))
+    b = groups(audit(frame, {"privileged": "g=w"}))["b"]
+    assert b["intervals"]["impact_ratio"][0] > 0.8
+    assert (b["verdict"], b["reasons"]["impact_ratio"]) == ("not_enough_evidence", "wide_interval")
+
+
+def test_among_hundreds_of_groups_the_shortcut_finds_what_all_pairs_do(monkeypatch):
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(20, 600, 300)
+    frame = selected(**{f"g{at}": (rng.binomial(n, rng.uniform(0.3, 0.6)), n) for at, n in enumerate(sizes)})
+    shortcut = [group["verdict"] for group in groups(audit(frame)).values()]
+    monkeypatch.setattr(comparisons, "_MOST_PAIRS", 10**9)
+    assert shortcut == [group["verdict"] for group in groups(audit(frame)).values()]
+    assert 30 < shortcut.count("disparity") < 270
+
+
+def test_any_other_limit_is_judged_by_the_same_rules():
+    frame = selected(a=(24_000, 40_000), b=(11_000, 20_000), c=(0, 900), d=(4, 10))
+    [table] = fs.audit(frame, fs.Spec(protected="g", favorable=1), decision="d", search=False).tables
+
+    def breaches(measure, **limit):
+        return [each.values["g"] for each in table.judge(measure, **limit) if each.verdict == "disparity"]
+
+    assert (breaches("impact_ratio", least=0.8), breaches("impact_ratio", least=0.95)) == (["c"], ["b", "c"])
+    assert (breaches("selection_rate", least=0.5), breaches("selection_rate", most=0.58)) == (["c"], ["a"])
+    assert [each.value for each in table.estimates("impact_ratio")] == pytest.approx([1, 11 / 12, 0, 2 / 3])
 
 
 def test_the_reference_is_the_most_selected_group_that_is_large_enough():
@@ -55,10 +124,10 @@ def test_a_privileged_group_is_the_reference_in_the_tables_that_it_speaks_of():
     assert reference(audit(frame, {"unprivileged": "g=b"})) == ["a"]
 
 
-def test_the_correction_counts_every_pair_unless_the_user_names_the_reference():
-    frame = selected(**{name: (40 + at, 100) for at, name in enumerate("abcde")})
-    for spec, comparisons in (({}, 10), ({"privileged": "g=a"}, 4)):
-        assert audit(frame, spec)["tables"][0]["correction"] == comparisons
+def test_the_correction_counts_every_pair_except_for_error_rates_against_a_named_reference():
+    frame = selected(**{name: (40 + at, 100) for at, name in enumerate("abcde")}).assign(y=[0, 1] * 250)
+    for spec, tests in (({}, 10), ({"label": "y"}, 40), ({"label": "y", "privileged": "g=a"}, 10 + 3 * 4)):
+        assert audit(frame, spec)["tables"][0]["correction"] == tests
 
 
 def test_thresholds_move_the_limits():
@@ -86,7 +155,7 @@ def test_each_error_rate_has_its_own_verdict():
 def test_labels_on_few_rows_or_one_decision_judge_no_error_rate(labelled):
     frame = with_errors(missed_in_b=15)
     b = groups(audit(frame.assign(y=frame.y.where(frame.eval(labelled))), {"label": "y"}))["b"]
-    assert b["verdicts"].pop("impact_ratio") == "within_limit"
+    assert b["verdicts"].pop("impact_ratio") == b["verdicts"].pop("unfavorable_ratio") == "within_limit"
     assert set(b["verdicts"].values()) == {"not_enough_evidence"}
 
 

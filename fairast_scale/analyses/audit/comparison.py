@@ -16,6 +16,7 @@ from fairast_scale.arrays import Codes, Flags
 from fairast_scale.schema.cells import combine
 from fairast_scale.schema.groups import Groups, large_enough
 from fairast_scale.schema.spec import Spec
+from fairast_scale.stats.comparisons import MultipleComparisons, best_of_slice
 
 MAX_ENTRIES = 100_000
 """Groups in all the tables of one audit."""
@@ -31,32 +32,23 @@ class Comparison:
     groups: Groups
     cell_group: Codes
     sums: Sums
-    slice: Codes
-    reference: Codes
-    """[group] -> its reference, or -1 if it is compared with none."""
-    known: Flags
-    large_enough: Flags
+    comparisons: MultipleComparisons
     excludable: Flags
     """Known, and under 2% of the slice."""
     named: Flags
     """The user's groups narrowed the choice of reference, so it need not be the most selected."""
-    fixed: Flags
-    """They left no choice to the data."""
 
     @property
-    def is_reference(self) -> Flags:
-        return np.asarray(self.reference == np.arange(len(self.groups)))
+    def reference(self) -> Codes:
+        return self.comparisons.reference
+
+    @property
+    def known(self) -> Flags:
+        return self.comparisons.known
 
     @property
     def compared(self) -> Flags:
-        return np.asarray((self.reference >= 0) & ~self.is_reference)
-
-    def count(self, has_data: Flags) -> int:
-        """Count comparisons. Where the data picks the reference, any pair could have been the one tested."""
-        taking_part = has_data & (self.reference >= 0)
-        k = np.bincount(self.slice, taking_part)[self.slice]
-        each = np.where(self.fixed, k - 1, k * (k - 1) / 2)
-        return int(np.maximum(each, 0)[self.is_reference].sum())
+        return np.asarray((self.reference >= 0) & ~self.comparisons.is_reference)
 
 
 def comparisons(counts: Counts, spec: Spec, options: AuditOptions) -> list[Comparison]:
@@ -101,13 +93,12 @@ def _compare(
         preference, trusted = _fits(groups, spec.privileged) - _fits(groups, spec.unprivileged), large
     eligible = included & known & (selection.size > 0)
     rate = np.where(trusted, selection.rate.round(12), -1)
-    reference = _best_of_slice(slices, [eligible, preference, rate, rows])
+    reference = best_of_slice(slices, [eligible, preference, rate, rows])
     rivals = in_slice(eligible & (preference == preference[reference]))
     named = rivals < in_slice(eligible)
     reference = np.where(included & eligible[reference], reference, -1)
-    return Comparison(
-        within, groups, cell_group, sums, slices, reference, known, large, excludable, named, named & (rivals == 1)
-    )
+    compared = MultipleComparisons(slices, reference, named & (rivals == 1), known, rows, large)
+    return Comparison(within, groups, cell_group, sums, compared, excludable, named)
 
 
 def _fits(groups: Groups, descriptions: Sequence[Mapping[str, Any]]) -> Codes:
@@ -121,9 +112,3 @@ def _fits(groups: Groups, descriptions: Sequence[Mapping[str, Any]]) -> Codes:
         ]
         fitted += np.all(tests, axis=0) if tests else 0
     return fitted
-
-
-def _best_of_slice(slices: Codes, criteria: Sequence[Any]) -> Codes:
-    """For each group, find the one in its slice that is highest by the criteria in turn; the first, on a tie."""
-    order = np.lexsort([*(-np.asarray(each, np.float64) for each in reversed(criteria)), slices])
-    return np.asarray(order[np.searchsorted(slices[order], slices)])

@@ -10,17 +10,18 @@ from fairast_connectors.runtime.errors import InputError
 from fairast_scale.options import Options, flag, option
 from fairast_scale.stats.measures import Measure, squeeze
 
-IMPACT_RATIO, EQUALIZED_ODDS = "impact_ratio", "equalized_odds"
+IMPACT_RATIO, UNFAVORABLE_RATIO, EQUALIZED_ODDS = "impact_ratio", "unfavorable_ratio", "equalized_odds"
 COMPLEMENTS = {"tpr": "fnr", "fpr": "tnr", "ppv": "fdr"}
 """The error rates that are tested, each with the rate that is one minus it and so has the same gap."""
 
-DEFAULT_LIMITS = {IMPACT_RATIO: 0.8, **dict.fromkeys((*COMPLEMENTS, EQUALIZED_ODDS), 0.05)}
+DEFAULT_LIMITS = {IMPACT_RATIO: 0.8, UNFAVORABLE_RATIO: 1.5, **dict.fromkeys((*COMPLEMENTS, EQUALIZED_ODDS), 0.05)}
 LL144_OPTIONS = ("audit_date", "distribution_date", "data_description", "auditor", "exclude_small")
 
 
 def _limit_name(name: Any) -> str:
-    if squeeze(name) == squeeze(IMPACT_RATIO):
-        return IMPACT_RATIO
+    for known in DEFAULT_LIMITS:
+        if squeeze(name).replace("favour", "favor") == squeeze(known):
+            return known
     measure = Measure.parse(name)
     if measure.individual:
         raise InputError(f"An audit compares groups, so --threshold cannot limit {measure}. See `fairast individual`.")
@@ -35,9 +36,12 @@ def _thresholds(items: Sequence[Any]) -> dict[str, float]:
                 limit = float(typed)
             except (TypeError, ValueError):
                 limit = math.nan
-            if not 0 <= limit <= 1:
+            measure = _limit_name(name)
+            if measure == UNFAVORABLE_RATIO and not 1 <= limit < math.inf:
+                raise InputError(f"--threshold {UNFAVORABLE_RATIO} takes a limit of 1 or more, not {typed!r}.")
+            if measure != UNFAVORABLE_RATIO and not 0 <= limit <= 1:
                 raise InputError(f"--threshold takes a measure and a limit from 0 to 1, such as SP=0.9, not {item!r}.")
-            limits[_limit_name(name)] = limit
+            limits[measure] = limit
     return limits
 
 
@@ -66,7 +70,8 @@ class AuditOptions(Options):
     control: Sequence[str] = option((), "Also compare people who are alike in this column.", metavar="COL", many=True)
     threshold: Any = option(
         (),
-        "A limit. Default: SP=0.8 (the impact ratio), and 0.05 for the gaps in TPR, FPR, PPV and EO.",
+        "A limit. Default: SP=0.8 (the impact ratio), unfavorable_ratio=1.5, and 0.05 for the gaps in TPR, FPR, PPV "
+        "and EO.",
         object,
         metavar="MEASURE=X",
         many=True,

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from math import nan
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import inf, nan
 from typing import Any, ClassVar
 
+import numpy as np
+
 from fairast_scale.analyses.result import Result
-from fairast_scale.records import Record, plain
+from fairast_scale.records import Record, plain, unlisted
 from fairast_scale.schema.groups import group_name
+from fairast_scale.stats.verdicts import DISPARITY, Assessment, Range, Ruling
 
 _FIGURES = ("rows", "reference", "selection_rate", "impact_ratio", "tpr", "fpr", "fnr", "tnr", "ppv", "fdr", "z")
 _FLAT_DETAILS = ("mean", "standardized_mean_difference", "auc", "calibration_error", "raw_odds_ratio", "odds_ratio")
@@ -22,6 +25,8 @@ class GroupAudit(Record):
     values: Mapping[str, Any]
     rows: int
     reference: bool
+    known: bool
+    """None of its protected values is unknown."""
     large_enough: bool
     selection_rate: float
     impact_ratio: float
@@ -43,8 +48,10 @@ class GroupAudit(Record):
     """For equal selection rates, before correction."""
     adjusted_p_values: Mapping[str, float]
     verdict: str
-    """A disparity if any of ``verdicts`` is; within the limit if all are."""
+    """A disparity if any of ``verdicts`` is; within the limit if all are, the unfavourable ratios' aside."""
     verdicts: Mapping[str, str]
+    reasons: Mapping[str, str]
+    """For each measure that has not enough evidence, why."""
     label_coverage: Mapping[str, float] | None = None
     """The share of favourable and of unfavourable decisions that have a label."""
     score: Mapping[str, Any] | None = None
@@ -64,6 +71,47 @@ class GroupAudit(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Finding(Record):
+    """The verdict on one measure of one group, and the comparison that it rests on."""
+
+    measure: str
+    values: Mapping[str, Any]
+    conditions: tuple[str, ...] = ()
+    """What narrows the group to a subgroup."""
+    rows: int
+    known: bool = True
+    large_enough: bool = True
+    against: Mapping[str, Any] | None
+    """The other group, which need not be the reference. None for a group's own level, or for all other people."""
+    value: float
+    interval: tuple[float, float]
+    adjusted_p_value: float
+    verdict: str
+    reason: str | None = None
+    """Why there is not enough evidence."""
+
+
+def findings_of(measure: str, ruling: Ruling, groups: Sequence[GroupAudit], at: Iterable[int]) -> list[Finding]:
+    basis = ruling.basis
+    return [
+        Finding(
+            measure=measure,
+            values=groups[group].values,
+            rows=groups[group].rows,
+            known=groups[group].known,
+            large_enough=groups[group].large_enough,
+            against=groups[basis.against[group]].values if basis.against[group] >= 0 else None,
+            value=float(basis.value[group]),
+            interval=(float(basis.low[group]), float(basis.high[group])),
+            adjusted_p_value=float(basis.adjusted_p[group]),
+            verdict=str(ruling.verdict[group]),
+            reason=ruling.reason[group],
+        )
+        for group in at
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
 class GroupTable(Record):
     by: tuple[str, ...]
     within: tuple[str, ...]
@@ -71,6 +119,22 @@ class GroupTable(Record):
     correction: int
     """What p-values were multiplied by, for the number of comparisons."""
     groups: tuple[GroupAudit, ...]
+    disparities: tuple[Finding, ...]
+    assessments: Mapping[str, Assessment] = unlisted()
+
+    def judge(self, measure: str, least: float | None = None, most: float | None = None) -> list[Finding]:
+        """Hold each group's measure to any limit, by the audit's own rules. `assessments` names the measures."""
+        limit = Range(-inf if least is None else least, inf if most is None else most)
+        ruling = self.assessments[measure].judge(limit)
+        return findings_of(measure, ruling, self.groups, range(len(self.groups)))
+
+    def estimates(self, measure: str) -> list[Finding]:
+        """Return each group's measure against its reference, under no limit."""
+        assessment = self.assessments[measure]
+        ruling = assessment.judge(Range())
+        value = np.where(assessment.sound, assessment.reference.value, nan)
+        against_reference = replace(ruling, basis=replace(assessment.reference, value=value))
+        return findings_of(measure, against_reference, self.groups, range(len(self.groups)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +164,20 @@ class Subgroup(Record):
     interval: tuple[float, float]
     adjusted_p_value: float
 
+    @property
+    def finding(self) -> Finding:
+        return Finding(
+            measure=f"subgroup_{self.measure}",
+            values=self.values,
+            conditions=self.conditions,
+            rows=self.rows,
+            against=None,
+            value=self.ratio,
+            interval=self.interval,
+            adjusted_p_value=self.adjusted_p_value,
+            verdict=DISPARITY,
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Audit(Result):
@@ -120,6 +198,12 @@ class Audit(Result):
     features: tuple[str, ...] = ()
     left_out: Mapping[str, str] = field(default_factory=dict)
     ll144: Mapping[str, Any] | None = None
+
+    @property
+    def disparities(self) -> list[Finding]:
+        """All that stands behind a headline of disparity: those of every table, then the subgroups."""
+        tabled = [finding for table in self.tables for finding in table.disparities]
+        return tabled + [subgroup.finding for subgroup in self.subgroups]
 
     def records(self) -> list[dict[str, Any]]:
         return [
