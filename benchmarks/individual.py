@@ -18,11 +18,11 @@ from typing import Any
 import dask
 import numpy as np
 import pandas as pd
-from fairast_scale.individual import local
 
 import fairast_scale as fs
 from benchmarks.harness import DATA, FAIRAST, lending_folder, report, timed, watched
 from fairast_scale.arrays import Flags, Floats
+from fairast_scale.neighbors import local
 from fairast_scale.neighbors.nearest import CONSISTENCY_ROWS, find_shells
 from fairast_scale.neighbors.pairs import Block, count_pairs
 from fairast_scale.neighbors.points import Entries, limit_of

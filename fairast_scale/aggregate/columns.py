@@ -8,15 +8,13 @@ from functools import reduce
 from operator import add, getitem
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from fairast_connectors.runtime.shuffle import ShufflePiece, bucket_count, pack, transpose
 from fairast_connectors.runtime.tasks import compute, reduce_tree, task
-from fairast_connectors.table import Snapshot
+from fairast_connectors.table import Snapshot, rows_per_part
+from fairast_scale.aggregate.column_summary import Summary, ValueKeys, summarise
 from fairast_scale.aggregate.counts import Tally
-from fairast_scale.aggregate.distinct import Summary, count_distinct, summarise
-from fairast_scale.arrays import Codes
+from fairast_scale.aggregate.distinct import DistinctSketch, ExactDistinct
 from fairast_scale.schema.cells import Cells
 from fairast_scale.schema.levels import LevelReader
 from fairast_scale.schema.roles import ColumnStats
@@ -24,6 +22,10 @@ from fairast_scale.schema.spec import Spec
 from fairast_scale.schema.values import tokens
 
 MOSTLY = 0.8
+EXACT_ROWS = 30_000_000
+"""Up to about here, distinct values are counted exactly even where an estimate would do."""
+SKETCH_KEYS = 1 << 21
+"""Shared among the columns."""
 
 _Totals = tuple[list[int], list[Summary], Tally]
 
@@ -34,28 +36,36 @@ class TableStats:
     columns: Mapping[str, ColumnStats]
     cells: Cells
     notes: Sequence[str] = ()
+    exact: bool = True
+    """Otherwise, large counts of distinct values are estimates."""
 
     @property
     def rows(self) -> int:
         return sum(self.part_rows)
 
 
-def summarise_table(snapshot: Snapshot, spec: Spec, columns: Sequence[str], count_by: Sequence[str]) -> TableStats:
-    """Summarise ``columns`` and count rows by ``count_by``.
-
-    Distinct values are dealt to buckets by hash, so no task ever holds all of a column's.
-    """
+def summarise_table(
+    snapshot: Snapshot, spec: Spec, columns: Sequence[str], count_by: Sequence[str], exact: bool = True
+) -> TableStats:
+    """Summarise ``columns`` and count rows by ``count_by``. Without ``exact``, a large table is not shuffled."""
     readers = [LevelReader.of(column, spec) for column in dict.fromkeys(count_by)]
     missing = {column: tokens(spec.missing_in(column)) for column in columns}
-    n_buckets = bucket_count(len(snapshot.parts))
-    parts = snapshot.map(_survey_part, [*columns, *count_by], missing=missing, readers=readers, n_buckets=n_buckets)
-    totals = reduce_tree(_merge, [task(getitem, part, n_buckets) for part in parts])
-    buckets = [task(_count_bucket, parcels) for parcels in transpose(parts, n_buckets)]
-    (part_rows, summaries, tally), *counts = compute([totals, *buckets], "Profiling")
+    n_parts = len(snapshot.parts)
+    exact = exact or n_parts * rows_per_part(len(columns)) <= EXACT_ROWS
+    counter = (
+        ExactDistinct.of(len(ValueKeys._fields) * len(columns), n_parts)
+        if exact
+        else DistinctSketch(max(4_096, SKETCH_KEYS // max(len(columns), 32)))
+    )
+    parts = snapshot.map(_summarise_part, [*columns, *count_by], missing=missing, readers=readers, counter=counter)
+    totals = reduce_tree(_merge, [task(getitem, part, -1) for part in parts])
+    (part_rows, summaries, tally), counts = compute([totals, counter.counts(parts)], "Profiling")
 
     facts = {}
-    distinct = reduce(add, counts).tolist()
-    for column, summary, (n_numbers, n_spelled, n_folded) in zip(columns, summaries, distinct, strict=True):
+    for at, (column, summary) in enumerate(zip(columns, summaries, strict=True)):
+        # An estimate can exceed the rows.
+        present = sum(part_rows) - summary.missing
+        n_numbers, n_spelled, n_folded = (min(count, present) for count in counts[at :: len(columns)])
         numeric = summary.numeric and (n_numbers > 0 or n_spelled == 0)
         facts[column] = ColumnStats(
             numeric=numeric,
@@ -73,24 +83,23 @@ def summarise_table(snapshot: Snapshot, spec: Spec, columns: Sequence[str], coun
         for column, summary in zip(columns, summaries, strict=True)
         if summary.word and column not in named and summary.number_cells >= MOSTLY * (sum(part_rows) - summary.missing)
     ]
-    return TableStats(part_rows, facts, tally.resolve(readers), notes)
+    return TableStats(part_rows, facts, tally.resolve(readers), notes, exact)
 
 
-def _survey_part(
-    rows: pa.Table, missing: Mapping[str, frozenset[str]], readers: Sequence[LevelReader], n_buckets: int
+def _summarise_part(
+    rows: pa.Table,
+    missing: Mapping[str, frozenset[str]],
+    readers: Sequence[LevelReader],
+    counter: ExactDistinct | DistinctSketch,
 ) -> list[Any]:
-    """Return a parcel for each bucket, followed by the part's totals."""
+    """Return the counter's chunk, followed by the part's totals."""
     tally = Tally.of(rows, readers=readers)
-    summaries, pieces = zip(*(summarise(rows, name, each, n_buckets) for name, each in missing.items()), strict=True)
-    return [*pack(list(zip(*pieces, strict=True)), park=n_buckets > 1), ([len(rows)], list(summaries), tally)]
+    summaries, keys = zip(*(summarise(rows, name, each) for name, each in missing.items()), strict=True)
+    streams = [stream for by_column in zip(*keys, strict=True) for stream in by_column]
+    return [*counter.chunk(streams), ([len(rows)], list(summaries), tally)]
 
 
 def _merge(totals: Sequence[_Totals]) -> _Totals:
     part_rows, summaries, tallies = zip(*totals, strict=True)
     by_column = zip(*summaries, strict=True)
     return reduce(add, part_rows), [reduce(add, each) for each in by_column], Tally.merge(tallies)
-
-
-def _count_bucket(parcels: Sequence[ShufflePiece]) -> Codes:
-    by_column = zip(*(parcel.open() for parcel in parcels), strict=True)
-    return np.array([count_distinct(pieces) for pieces in by_column], np.int64)

@@ -1,17 +1,19 @@
-"""Rows that share an identifier are one person, and no more evidence than one row."""
+"""Rows that share a key: one person's, which are no more evidence than one row, or identical ones."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from dask.delayed import Delayed
 
-from fairast_connectors.runtime.shuffle import ShufflePiece, bucket_count, pack, transpose
-from fairast_connectors.runtime.tasks import compute, task
+from fairast_connectors.runtime.shuffle import Records, Shuffle, ShufflePiece, bucket_count, by_key_range, records
+from fairast_connectors.runtime.tasks import compute, persist
 from fairast_connectors.table import Snapshot
+from fairast_scale.aggregate.distinct import NO_KEYS, sorted_distinct
 from fairast_scale.arrays import Codes, Floats, Keys
 from fairast_scale.schema.groups import Groups
 from fairast_scale.schema.hashing import hash_column
@@ -45,43 +47,78 @@ class Identifier:
 
     def count_repeats(self, snapshot: Snapshot) -> int:
         """Count the rows whose identifier an earlier row has too."""
-        buckets = self._buckets(snapshot, None)
-        return sum(compute([task(_repeats, parcels) for parcels in buckets], "Finding repeats"))
+        return sum(self._by_bucket(_repeats, snapshot, None))
 
     def design_effects(self, snapshot: Snapshot, groups: Groups, group_rows: Floats) -> Floats:
         """Average, over each group's rows, how many rows the person has: Kish's design effect if they all agree."""
-        buckets = self._buckets(snapshot, groups)
-        others = compute([task(_other_rows, parcels, len(groups)) for parcels in buckets], "Weighing repeats")
+        others = self._by_bucket(_other_rows, snapshot, groups, n_groups=len(groups))
         return np.asarray(1 + np.sum(others, axis=0) / group_rows)
 
-    def _buckets(self, snapshot: Snapshot, groups: Groups | None) -> list[list[Delayed]]:
-        """Deal the identifiers out by hash, so that no task holds them all."""
-        n_buckets = bucket_count(len(snapshot.parts))
-        columns = [self.column, *(groups.columns if groups else ())]
-        return transpose(snapshot.map(_deal, columns, identifier=self, groups=groups, n_buckets=n_buckets), n_buckets)
+    def _by_bucket(
+        self, function: Callable[..., Any], snapshot: Snapshot, groups: Groups | None, **settings: Any
+    ) -> list[Any]:
+        shuffle = _by_key(snapshot)
+        parts = snapshot.map(self._send, [self.column, *(groups.columns if groups else ())], groups=groups, to=shuffle)
+        return list(compute([shuffle.collect(function, parts, **settings)], "Finding repeats")[0])
+
+    def _send(self, rows: pa.Table, groups: Groups | None, to: Shuffle) -> list[ShufflePiece]:
+        keys, at = self.read(rows)
+        if groups is None:
+            keys = sent = np.sort(keys)
+        else:
+            order = np.argsort(keys)
+            keys = keys[order]
+            sent = records(key=keys, group=groups.encode(rows)[at[order]].astype(np.int32))
+        return to.send({bucket: sent[span] for bucket, span in by_key_range(keys, to.n_buckets)})
 
 
-def _deal(rows: pa.Table, identifier: Identifier, groups: Groups | None, n_buckets: int) -> list[ShufflePiece]:
-    keys, at = identifier.read(rows)
-    bucket = (keys % np.uint64(n_buckets)).astype(np.uint16)
-    order, cuts = np.argsort(bucket, kind="stable"), np.cumsum(np.bincount(bucket, minlength=n_buckets))[:-1]
-    columns = [keys, groups.encode(rows)[at]] if groups else [keys]
-    return pack(list(zip(*(np.split(each[order], cuts) for each in columns), strict=True)), park=n_buckets > 1)
+def count_earlier(snapshot: Snapshot, columns: Sequence[str], keys_of: Callable[[pa.Table], Keys]) -> list[Delayed]:
+    """Find for each part the hashes that earlier parts have too, sorted, and how many of their rows have each."""
+    out = _by_key(snapshot)
+    back = Shuffle.of(len(snapshot.parts), out.spill)
+    replies = out.map(_reply, snapshot.map(_send_counts, columns, keys_of=keys_of, to=out), to=back)
+    return persist(back.map(_join_replies, replies), "Numbering identical rows")
 
 
-def _open(parcels: Sequence[ShufflePiece]) -> list[Keys]:
-    return [np.concatenate(each) for each in zip(*(parcel.open() for parcel in parcels), strict=True)]
+def _by_key(snapshot: Snapshot) -> Shuffle:
+    n_buckets = bucket_count(len(snapshot.parts))
+    return Shuffle.of(n_buckets, spill=n_buckets > 1)
 
 
-def _repeats(parcels: Sequence[ShufflePiece]) -> int:
-    [keys] = _open(parcels)
-    keys.sort()
-    return int(np.count_nonzero(keys[1:] == keys[:-1]))
+def _send_counts(rows: pa.Table, keys_of: Callable[[pa.Table], Keys], to: Shuffle) -> list[ShufflePiece]:
+    keys, counts = np.unique(keys_of(rows), return_counts=True)
+    sent = records(key=keys, rows=counts)
+    return to.send({bucket: sent[span] for bucket, span in by_key_range(keys, to.n_buckets)})
 
 
-def _other_rows(parcels: Sequence[ShufflePiece], n_groups: int) -> Floats:
-    keys, group = _open(parcels)
-    return np.asarray(np.bincount(group, _copies(keys) - 1, n_groups))
+def _reply(pieces: Mapping[int, Records], to: Shuffle) -> list[ShufflePiece]:
+    keys = sorted_distinct(np.concatenate([NO_KEYS, *(piece["key"] for piece in pieces.values())]))
+    so_far, replies = np.zeros(len(keys), np.int64), {}
+    for part, piece in pieces.items():
+        at = np.searchsorted(keys, piece["key"])
+        if (seen := so_far[at] > 0).any():
+            replies[part] = records(key=piece["key"][seen], rows=so_far[at[seen]])
+        so_far[at] += piece["rows"]
+    return to.send(replies)
+
+
+def _join_replies(pieces: Mapping[int, Records]) -> tuple[Keys, Codes]:
+    if not pieces:
+        return NO_KEYS, np.empty(0, np.int64)
+    joined = np.concatenate(list(pieces.values()))
+    return joined["key"].copy(), joined["rows"].copy()
+
+
+def _repeats(pieces: Mapping[int, Keys]) -> int:
+    keys = np.concatenate([NO_KEYS, *pieces.values()])
+    return len(keys) - len(sorted_distinct(keys))
+
+
+def _other_rows(pieces: Mapping[int, Records], n_groups: int) -> Floats:
+    if not pieces:
+        return np.zeros(n_groups)
+    people = np.concatenate(list(pieces.values()))
+    return np.asarray(np.bincount(people["group"], _copies(people["key"]) - 1, n_groups))
 
 
 def _copies(keys: Keys) -> Codes:

@@ -8,13 +8,12 @@ is as fast as a BLAS block and, since differences are taken directly, needs no s
 from collections.abc import Callable
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
-__all__ = ["LANES", "first_lane", "kernel", "near_box", "near_point"]
+__all__ = ["LANES", "first_lane", "near_box", "near_point"]
 
 LANES = 64
 """Points in a leaf: one for each bit of a mask."""
@@ -22,20 +21,6 @@ LANES = 64
 _INT, _MASK = ir.IntType(32), ir.IntType(LANES)
 
 first_lane = trailing_zeros
-
-
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use, release the GIL, and cache on disk. A kernel allocates no arrays.
-
-    Numba caches beside the source, or else in the user's cache folder or ``NUMBA_CACHE_DIR``. It
-    watches only the kernel's own file: after editing what a kernel calls, delete ``__pycache__``.
-    """
-    # Without the runtime, taking a view of an array costs no reference count.
-    settings = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return numba.njit(cache=True, **settings)(function)
-    except RuntimeError:  # None of those folders is writable.
-        return numba.njit(**settings)(function)
 
 
 @intrinsic

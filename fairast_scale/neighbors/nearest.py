@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from fairast_scale.arrays import Codes, Floats, divide
-from fairast_scale.neighbors.lanes import LANES, first_lane, kernel, near_point
+from fairast_scale.neighbors.jit import kernel
+from fairast_scale.neighbors.lanes import LANES, first_lane, near_point
 from fairast_scale.neighbors.tree import LEAF, START, STOP, Tree, next_leaf, occupied, padded
 
 CONSISTENCY_ROWS = 5

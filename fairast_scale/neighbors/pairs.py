@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from fairast_scale.arrays import Codes, Flags, Floats, Keys
-from fairast_scale.neighbors.lanes import LANES, first_lane, kernel, near_box, near_point
+from fairast_scale.neighbors.jit import kernel
+from fairast_scale.neighbors.lanes import LANES, first_lane, near_box, near_point
 from fairast_scale.neighbors.points import KIND_BITS, Entries, kinds_of
 from fairast_scale.neighbors.tree import LEAF, START, STOP, Tree, grow, next_leaf, occupied, padded
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairast_scale.arrays import Codes, Floats
-from fairast_scale.neighbors.lanes import LANES, first_lane, kernel, near_point
+from fairast_scale.neighbors.jit import kernel
+from fairast_scale.neighbors.lanes import LANES, first_lane, near_point
 from fairast_scale.neighbors.tree import LEAF, START, Tree, next_leaf, occupied, padded
 
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairast_scale.arrays import Codes, Floats
-from fairast_scale.neighbors.lanes import LANES, first_lane, kernel, near_box
+from fairast_scale.neighbors.jit import kernel
+from fairast_scale.neighbors.lanes import LANES, first_lane, near_box
 
 START, STOP, CHILD, COLUMN, LEAF = range(5)
 """A node's fields: its span of points, the first of its two children (or 0), the column cut, and its leaf's number."""

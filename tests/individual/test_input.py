@@ -141,7 +141,7 @@ def test_kernels_run_from_an_install_that_cannot_be_written(home_is_writable, tm
     (blocked := tmp_path / "fairast_scale/neighbors/__pycache__").touch()
     cache = tmp_path / "cache" if home_is_writable else blocked
     environment = {**os.environ, "XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": ""}
-    code = "import numpy; from fairast_scale.individual import tree; print(tree.occupied(numpy.array([[0, 3]]), 0))"
+    code = "import numpy; from fairast_scale.neighbors import tree; print(tree.occupied(numpy.array([[0, 3]]), 0))"
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.stdout == "7\n", done.stderr
     assert bool(list(tmp_path.rglob("*.nbi"))) == home_is_writable

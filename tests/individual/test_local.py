@@ -2,11 +2,11 @@ import pickle
 
 import numpy as np
 import pytest
-from fairast_scale.individual import local
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from fairast_scale.neighbors import local
 from fairast_scale.neighbors.pairs import Block, count_pairs
 from fairast_scale.neighbors.points import Entries, limit_of
 from tests.individual import oracle

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from fairast_scale.individual import blocks, counting, estimate, people, router
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fairast_scale as fs
+from fairast_scale.analyses.individual import blocks, counting, estimate, people
+from fairast_scale.neighbors import router
 from fairast_scale.synthetic import LENDING_SPEC, lending_table
 from tests.individual import oracle
 from tests.support import Cut, shared

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import getitem
 from typing import Any
@@ -12,34 +11,19 @@ import numpy as np
 import pyarrow as pa
 from dask.delayed import Delayed
 
-from fairast_connectors.runtime.shuffle import ShufflePiece, pack
-from fairast_connectors.runtime.tasks import active_client, compute, persist, slots, task
+from fairast_connectors.runtime.shuffle import Records, Shuffle, ShufflePiece, records
+from fairast_connectors.runtime.spill import Stored
+from fairast_connectors.runtime.tasks import compute, persist, task
 from fairast_connectors.table import Snapshot
 from fairast_scale.analyses.individual.people import People
 from fairast_scale.analyses.individual.preview import Preview
-from fairast_scale.arrays import Codes, Floats, Keys
+from fairast_scale.arrays import Floats, Keys
 from fairast_scale.neighbors.nearest import RADIUS_QUERIES
 from fairast_scale.neighbors.pairs import Block
 from fairast_scale.neighbors.points import SLACK, Entries, squared_length
 from fairast_scale.neighbors.router import Router, block_count
 
 IN_MEMORY_BLOCKS = 20
-
-
-class Stored:
-    """A large value between tasks. A cluster spills it by its size; an embedded run has to park it."""
-
-    def __init__(self, value: Any, park: bool = False) -> None:
-        arrays: list[pickle.PickleBuffer] = []
-        pickle.dumps(value, protocol=5, buffer_callback=arrays.append)
-        self._size = sum(array.raw().nbytes for array in arrays)
-        [self._parcel] = pack([value], park)
-
-    def open(self) -> Any:
-        return self._parcel.open()
-
-    def __sizeof__(self) -> int:
-        return self._size
 
 
 @dataclass(frozen=True)
@@ -58,27 +42,22 @@ class Outline:
 class Blocks:
     stored: Sequence[Delayed]
     origins: Sequence[Delayed]
-    """For each block and part, the place in the block of each entry that the part sent."""
+    """For each block, by part, the place in the block of each entry that the part sent."""
     outlines: Sequence[Outline]
     router: Router
     n_numbers: int
-    park: bool
+    spill: bool
 
     @classmethod
     def deal(cls, snapshot: Snapshot, people: People, preview: Preview, rows: int) -> Blocks:
         points, _ = Entries.of(people.coder.project(preview.profiles.points, people.space))
         distinct = len(preview.profiles) if preview.complete else rows
         router = Router.fit(points, people.n_numbers, block_count(distinct, points.points.shape[1]))
-        large = router.n_blocks > IN_MEMORY_BLOCKS
-        park = large and active_client() is None
-        parts = persist(snapshot.map(_deal_part, people.columns, people=people, router=router, park=large), "Dealing")
-        kept: list[Delayed] = []
-        # A few at a time, since a worker fetches the inputs of all the tasks that it has been given.
-        for wave in _batches(range(router.n_blocks), 6 * slots()):
-            pieces = [[task(getitem, part, block) for part in parts] for block in wave]
-            built = [task(_build, each, n_numbers=people.n_numbers, park=park) for each in pieces]
-            kept += persist([task(getitem, each, at) for each in built for at in range(3)], "Indexing")
-        return cls(kept[0::3], kept[1::3], compute(kept[2::3], "Indexing"), router, people.n_numbers, park)
+        shuffle = Shuffle.of(router.n_blocks, spill=router.n_blocks > IN_MEMORY_BLOCKS)
+        parts = snapshot.map(_send_part, people.columns, people=people, router=router, to=shuffle)
+        built = shuffle.map(_build, parts, n_numbers=people.n_numbers, spill=shuffle.spill)
+        kept = persist([task(getitem, each, at) for each in built for at in range(3)], "Indexing")
+        return cls(kept[0::3], kept[1::3], compute(kept[2::3], "Indexing"), router, people.n_numbers, shuffle.spill)
 
     @property
     def entries(self) -> int:
@@ -113,23 +92,20 @@ class Blocks:
         return Block.of(entries, self.n_numbers)[0]
 
 
-def _batches(items: Sequence[int], size: int) -> list[Sequence[int]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
-
-
-def _deal_part(rows: pa.Table, people: People, router: Router, park: bool) -> list[ShufflePiece]:
+def _send_part(rows: pa.Table, people: People, router: Router, to: Shuffle) -> list[ShufflePiece]:
     entries, _, _ = people.entries(rows)
-    return pack([entries.take(members) for members in router.split(entries)], park)
+    sent = records(points=entries.points, keys=entries.keys, weights=entries.weights)
+    return to.send({block: sent.take(members) for block, members in enumerate(router.split(entries)) if len(members)})
 
 
-def _build(parcels: Sequence[ShufflePiece], n_numbers: int, park: bool) -> tuple[Stored, Stored, Outline]:
-    pieces = [parcel.open() for parcel in parcels]
-    entries, entry = Entries.join(pieces)
+def _build(pieces: Mapping[int, Records], n_numbers: int, spill: bool) -> tuple[Stored, Stored, Outline]:
+    entries, entry = Entries.join([Entries(each["points"], each["keys"], each["weights"]) for each in pieces.values()])
     block, position = Block.of(entries, n_numbers)
-    origins: list[Codes] = np.split(position[entry].astype(np.int32), np.cumsum([len(each) for each in pieces])[:-1])
+    cuts = np.cumsum([len(each) for each in pieces.values()])[:-1]
+    origins = dict(zip(pieces, np.split(position[entry].astype(np.int32), cuts), strict=True))
     tree, least_keys = block.tree, np.sort(block.keys[block.firsts])[:RADIUS_QUERIES].copy()
     outline = Outline(tree.low[0].copy(), tree.high[0].copy(), tree.size, len(tree.leaves), least_keys)
-    return Stored(block, park), Stored(origins, park), outline
+    return Stored(block, spill), Stored(origins, spill), outline
 
 
 def _choose(stored: Stored, chooser: Callable[[Block], Entries]) -> Stored | None:

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from fairast_connectors.runtime.spill import Stored
 from fairast_connectors.runtime.tasks import compute, slots, task
-from fairast_scale.analyses.individual.blocks import Blocks, Stored
+from fairast_scale.analyses.individual.blocks import Blocks
 from fairast_scale.analyses.individual.search import Search
 from fairast_scale.arrays import Codes, Floats
 from fairast_scale.neighbors.nearest import CONSISTENCY_ROWS, Shells
@@ -33,7 +34,7 @@ class Similar:
     """[kind, kind] -> similar pairs. It is symmetric, and the diagonal counts each pair twice."""
     changed: Codes
     """[kind] -> rows that relabelling changes."""
-    flips: Sequence[Sequence[Any]] = ()
+    flips: Sequence[Mapping[int, Any]] = ()
     """[block][part] -> a packed bit for each entry that the part sent: whether relabelling changes it."""
     intervals: Intervals = field(default_factory=dict)
 
@@ -92,7 +93,7 @@ def _settle(stored: Stored, origins: Stored | None, counts: Sequence[Any], sides
     near = _dense([each[side] for each, side in zip(counts, sides, strict=True)], 2 * block.tree.size)
     by_kind = _dense([each[2] for each, side in zip(counts, sides, strict=True) if side == 0], n_kinds * n_kinds)
     flipped = majority(near.reshape(2, -1)) != block.outcomes
-    bits = [np.packbits(flipped[places]) for places in origins.open()] if origins else []
+    bits = {part: np.packbits(flipped[places]) for part, places in origins.open().items()} if origins else {}
     return _sparse(by_kind), sum_by_kind(block.kinds, block.weights * flipped, n_kinds), bits
 
 

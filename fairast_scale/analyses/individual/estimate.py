@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 from dask.delayed import Delayed
 
+from fairast_connectors.runtime.spill import Stored
 from fairast_connectors.runtime.tasks import compute, persist, reduce_tree, task
-from fairast_scale.analyses.individual.blocks import Blocks, Stored
+from fairast_scale.analyses.individual.blocks import Blocks
 from fairast_scale.analyses.individual.counting import Disagreement, Similar, sum_by_kind
 from fairast_scale.analyses.individual.search import Search, choose_probes
 from fairast_scale.arrays import Codes, Flags, Floats, divide

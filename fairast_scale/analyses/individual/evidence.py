@@ -14,9 +14,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairast_connectors.runtime.spill import Stored
 from fairast_connectors.runtime.tasks import compute, persist, reduce_tree, task
 from fairast_connectors.table import Snapshot
-from fairast_scale.analyses.individual.blocks import Blocks, Stored
+from fairast_scale.analyses.individual.blocks import Blocks
 from fairast_scale.analyses.individual.people import People, Population
 from fairast_scale.arrays import Keys
 from fairast_scale.neighbors.pairs import Block, closest_mixed

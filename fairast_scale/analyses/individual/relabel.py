@@ -22,7 +22,7 @@ def write_relabelled(
     table: Table, snapshot: Snapshot, people: People, router: Router, similar: Similar, location: str
 ) -> None:
     """Keep every row and column. Only the outcomes that change are touched, and take the user's own values."""
-    by_part = [list(flips) for flips in zip(*similar.flips, strict=True)]
+    by_part = [tuple(flips.get(part) for flips in similar.flips) for part in range(len(snapshot.parts))]
     write_table(snapshot, _relabel, table.columns, location, by_part, source=table, people=people, router=router)
 
 
@@ -31,7 +31,8 @@ def _relabel(rows: pa.Table, flips: Sequence[Any], people: People, router: Route
     entries, positions, entry = people.entries(rows)
     flipped, changed = np.zeros(len(entries), bool), np.zeros(len(rows), bool)
     for members, bits in zip(router.split(entries), flips, strict=True):
-        flipped[members] = np.unpackbits(bits, count=len(members))
+        if bits is not None:
+            flipped[members] = np.unpackbits(bits, count=len(members))
     changed[positions] = flipped[entry]
 
     outcome = people.outcome

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
+from fairast_connectors.runtime.spill import Stored
 from fairast_connectors.runtime.tasks import compute, persist, task
-from fairast_scale.analyses.individual.blocks import Blocks, Stored
+from fairast_scale.analyses.individual.blocks import Blocks
 from fairast_scale.arrays import Codes, Floats
 from fairast_scale.neighbors.nearest import RADIUS_QUERIES, RADIUS_RANK, Shells, find_shells, median_radius
 from fairast_scale.neighbors.pairs import Block
@@ -36,7 +37,7 @@ class Search:
         atlas = enclose(*blocks.boxes, blocks.n_numbers)
         [shared] = persist([task(Stored, value=atlas)], label)
         begun = [
-            task(_begin, own, block, shared, search=self, home=home, park=blocks.park)
+            task(_begin, own, block, shared, search=self, home=home, spill=blocks.spill)
             for home, (own, block) in enumerate(zip(queries, blocks.stored, strict=True))
         ]
         kept = persist([task(getitem, each, at) for each in begun for at in range(3)], label)
@@ -76,7 +77,9 @@ def _outermost(block: Block, entries: Codes, shells: Shells) -> Floats:
     return shells.outermost()
 
 
-def _begin(own: Stored | None, stored: Stored, atlas: Stored, search: Search, home: int, park: bool) -> tuple[Any, ...]:
+def _begin(
+    own: Stored | None, stored: Stored, atlas: Stored, search: Search, home: int, spill: bool
+) -> tuple[Any, ...]:
     """Return (the finished queries' piece, the blocks still to ask), the other queries, and their shells so far."""
     if own is None:
         return (None, []), None, None
@@ -90,7 +93,7 @@ def _begin(own: Stored | None, stored: Stored, atlas: Stored, search: Search, ho
         return (done, []), None, None
     others = [int(block_of[box]) for box in np.argsort(-by_box, kind="stable") if by_box[box] and block_of[box] != home]
     left, position = Block.of(queries.entries(unsettled), boxes.n_numbers)
-    return (done, others), Stored(left, park), Stored(shells.take(unsettled[np.argsort(position)]), park)
+    return (done, others), Stored(left, spill), Stored(shells.take(unsettled[np.argsort(position)]), spill)
 
 
 def _ask(left: Stored, so_far: Stored, stored: Stored, search: Search) -> Stored:
