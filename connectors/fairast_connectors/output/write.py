@@ -1,15 +1,14 @@
-"""Write files and tables, locally or to an object store, whole or not at all."""
+"""Write tables, locally or to an object store, whole or not at all."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -17,6 +16,14 @@ import pyarrow as pa
 from fairast_connectors.columns import is_text, thaw
 from fairast_connectors.output.atomic import durably, staged
 from fairast_connectors.output.encode import as_cell_text, encode_arrow, encode_delimited, encode_parquet
+from fairast_connectors.output.files import (
+    NOT_A_TABLE,
+    check_outputs,
+    check_writable,
+    new_file,
+    read_bytes,
+    write_bytes,
+)
 from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_connectors.runtime.locations import Location
 from fairast_connectors.runtime.tasks import compute, slots
@@ -31,73 +38,6 @@ MOST_PARTS_AT_ONCE = 8
 """The client holds twice this many encoded parts: those being written, and those arriving."""
 
 _PART_NAME = "fairast-{:05}.parquet"
-_OUR_PART = re.compile(r"fairast-\d{5,}\.parquet")
-_UNWRITTEN_FORMATS = re.compile(r"\.(xlsx?|jsonl?|txt|html|zip|gz|zst|bz2|feather|arrow|orc|db|sqlite|duckdb)$")
-
-
-def check_outputs(
-    outputs: Mapping[str, str | None], source: Table | None = None, inputs: Mapping[str, str | None] | None = None
-) -> None:
-    """Raise `InputError` unless every output of a command can be written without replacing another, or an input.
-
-    The keys say where each path came from, as in ``{"--csv": "out.csv"}``. A path of None is not asked for.
-    """
-    taken = {name: Location.of(path) for name, path in (inputs or {}).items() if path is not None}
-    for name, path in outputs.items():
-        if path is None:
-            continue
-        target = Location.of(path)
-        for other, place in taken.items():
-            if target.holds(place) or place.holds(target):
-                raise InputError(f"{name} and {other} both use {target.url}. Each needs a path of its own.")
-        check_writable(path, source)
-        taken[name] = target
-
-
-def check_writable(location: str, source: Table | None = None) -> None:
-    """Raise `InputError` now if writing to the location later is bound to fail, or would damage the source."""
-    target = Location.of(location)
-    for read in source.locations if source is not None else ():
-        # A table written into the source's folder would be read as part of it next time. A report would not.
-        if target.holds(read) or (read.holds(target) and not _UNWRITTEN_FORMATS.search(target.url.lower())):
-            raise InputError(f"Writing to {target.url} would change the source {read.url}. Choose another path.")
-    with target.faults("write"):
-        filesystem, path = target.connect()
-        if target.is_local:
-            _check_local(Path(path))
-        else:
-            # The bucket must exist. A role may be allowed to write there without being allowed to ask.
-            with suppress(PermissionError):
-                filesystem.info(path.partition("/")[0])
-        entries = filesystem.ls(path, detail=False) if filesystem.isdir(path) else []
-    if not all(_OUR_PART.fullmatch(entry.rpartition("/")[2]) for entry in entries if entry.rstrip("/") != path):
-        raise InputError(f"{target.url} is a folder that holds other files. Choose a new path.")
-
-
-def _check_local(path: Path) -> None:
-    if path.exists() and not (path.is_file() or path.is_dir()):
-        raise InputError(f"{path} is a pipe or a device. Name a file.")
-    parent = next(each for each in path.resolve().parents if each.exists())
-    if not parent.is_dir():
-        raise InputError(f"Cannot write {path}: {parent} is a file, not a folder. Choose another path.")
-    for each in (parent, path):
-        if each.exists() and not os.access(each, os.W_OK):
-            raise InputError(f"Cannot write {path}: {each} is read-only. Choose another path.")
-
-
-def read_bytes(location: str) -> bytes:
-    source = Location.of(location)
-    with source.faults("read"):
-        filesystem, path = source.connect()
-        return bytes(filesystem.cat_file(path))
-
-
-def write_bytes(location: str, content: bytes) -> None:
-    """Write one file, creating its folders."""
-    check_writable(location)
-    target = Location.of(location)
-    with _one_file(target) as append, target.faults("write", RunError):
-        append(content)
 
 
 def write_table(
@@ -107,6 +47,7 @@ def write_table(
     location: str,
     *each: Sequence[Any],
     source: Table,
+    check: Callable[[list[Any]], None] | None = None,
     **settings: Any,
 ) -> list[Any]:
     """Write the rows of ``transform(rows, *extras, **settings)`` for every part in order, and return its summaries.
@@ -114,6 +55,7 @@ def write_table(
     A name that ends in ``.csv``, ``.tsv`` or ``.parquet`` gives one file; any other a folder of Parquet parts.
     Only the client writes, a few parts at a time, so workers need no access and a repeated task adds no row.
     Extras that are tasks should be persisted, or what they share is computed again for every few parts.
+    ``check`` sees all the summaries before the output appears, and leaves none if it raises.
     """
     check_writable(location, source)
     target = Location.of(location)
@@ -132,6 +74,8 @@ def write_table(
             writing = writer.submit(_append_all, append, [encoded for encoded, _ in done], target)
         if writing:
             writing.result()
+        if check:
+            check(summaries)
     return summaries
 
 
@@ -156,7 +100,7 @@ def _format(target: Location) -> tuple[Encode, AbstractContextManager[Append]]:
         return partial(encode_delimited, delimiter=delimiter, gzip=bool(text[2])), _one_file(target)
     if name.endswith((".parquet", ".pq")):
         return encode_arrow, _parquet_file(target)
-    if other := _UNWRITTEN_FORMATS.search(name):
+    if other := NOT_A_TABLE.search(name):
         raise InputError(f"Tables are not written as {other[0]}. End the name in .csv, .tsv or .parquet.")
     if not target.is_local:
         # A store cannot rename a folder, so only a folder of one object appears all at once.
@@ -165,16 +109,8 @@ def _format(target: Location) -> tuple[Encode, AbstractContextManager[Append]]:
 
 
 @contextmanager
-def _new_file(target: Location) -> Iterator[Any]:
-    if target.is_local and os.path.isdir(target.url):
-        raise InputError(f"{target.url} is a folder. Name a file.")
-    with staged(target) as draft, durably(draft, target) as file:
-        yield file
-
-
-@contextmanager
 def _one_file(target: Location) -> Iterator[Append]:
-    with _new_file(target) as file:
+    with new_file(target) as file:
         yield file.write
 
 
@@ -194,7 +130,7 @@ def _parquet_file(target: Location) -> Iterator[Append]:
             )
         writers[0].write_table(rows.cast(writers[0].schema))
 
-    with _new_file(target) as file:
+    with new_file(target) as file:
         try:
             yield append
             with target.faults("write", RunError):
