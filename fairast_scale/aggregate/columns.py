@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import add, getitem
 from typing import Any
 
@@ -12,9 +12,11 @@ import pyarrow as pa
 
 from fairast_connectors.runtime.tasks import compute, reduce_tree, task
 from fairast_connectors.table import Snapshot, rows_per_part
+from fairast_scale.aggregate.batch import Batch
 from fairast_scale.aggregate.column_summary import Summary, ValueKeys, summarise
-from fairast_scale.aggregate.counts import Tally
+from fairast_scale.aggregate.counts import CountBy
 from fairast_scale.aggregate.distinct import DistinctSketch, ExactDistinct
+from fairast_scale.aggregate.sums import Grouped
 from fairast_scale.schema.cells import Cells
 from fairast_scale.schema.levels import LevelReader
 from fairast_scale.schema.roles import ColumnStats
@@ -27,7 +29,7 @@ EXACT_ROWS = 30_000_000
 SKETCH_KEYS = 1 << 21
 """Shared among the columns."""
 
-_Totals = tuple[list[int], list[Summary], Tally]
+_Totals = tuple[list[int], list[Summary], Grouped]
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def summarise_table(
     snapshot: Snapshot, spec: Spec, columns: Sequence[str], count_by: Sequence[str], exact: bool = True
 ) -> TableStats:
     """Summarise ``columns`` and count rows by ``count_by``. Without ``exact``, a large table is not shuffled."""
-    readers = [LevelReader.of(column, spec) for column in dict.fromkeys(count_by)]
+    counting = CountBy([LevelReader.of(column, spec) for column in dict.fromkeys(count_by)])
     missing = {column: tokens(spec.missing_in(column)) for column in columns}
     n_parts = len(snapshot.parts)
     exact = exact or n_parts * rows_per_part(len(columns)) <= EXACT_ROWS
@@ -57,9 +59,9 @@ def summarise_table(
         if exact
         else DistinctSketch(max(4_096, SKETCH_KEYS // max(len(columns), 32)))
     )
-    parts = snapshot.map(_summarise_part, [*columns, *count_by], missing=missing, readers=readers, counter=counter)
-    totals = reduce_tree(_merge, [task(getitem, part, -1) for part in parts])
-    (part_rows, summaries, tally), counts = compute([totals, counter.counts(parts)], "Profiling")
+    parts = snapshot.map(_summarise_part, [*columns, *count_by], missing=missing, counting=counting, counter=counter)
+    totals = reduce_tree(partial(_merge, counting=counting), [task(getitem, part, -1) for part in parts])
+    (part_rows, summaries, grouped), counts = compute([totals, counter.counts(parts)], "Profiling")
 
     facts = {}
     for at, (column, summary) in enumerate(zip(columns, summaries, strict=True)):
@@ -83,23 +85,23 @@ def summarise_table(
         for column, summary in zip(columns, summaries, strict=True)
         if summary.word and column not in named and summary.number_cells >= MOSTLY * (sum(part_rows) - summary.missing)
     ]
-    return TableStats(part_rows, facts, tally.resolve(readers), notes, exact)
+    return TableStats(part_rows, facts, counting.finalize(grouped), notes, exact)
 
 
 def _summarise_part(
     rows: pa.Table,
     missing: Mapping[str, frozenset[str]],
-    readers: Sequence[LevelReader],
+    counting: CountBy,
     counter: ExactDistinct | DistinctSketch,
 ) -> list[Any]:
     """Return the counter's chunk, followed by the part's totals."""
-    tally = Tally.of(rows, readers=readers)
+    grouped = counting.chunk(Batch(rows))
     summaries, keys = zip(*(summarise(rows, name, each) for name, each in missing.items()), strict=True)
     streams = [stream for by_column in zip(*keys, strict=True) for stream in by_column]
-    return [*counter.chunk(streams), ([len(rows)], list(summaries), tally)]
+    return [*counter.chunk(streams), ([len(rows)], list(summaries), grouped)]
 
 
-def _merge(totals: Sequence[_Totals]) -> _Totals:
-    part_rows, summaries, tallies = zip(*totals, strict=True)
+def _merge(totals: Sequence[_Totals], counting: CountBy) -> _Totals:
+    part_rows, summaries, grouped = zip(*totals, strict=True)
     by_column = zip(*summaries, strict=True)
-    return reduce(add, part_rows), [reduce(add, each) for each in by_column], Tally.merge(tallies)
+    return reduce(add, part_rows), [reduce(add, each) for each in by_column], counting.combine(list(grouped))

@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.table import Snapshot, Table
-from fairast_scale.aggregate.occurrences import occurrences
-from fairast_scale.aggregate.repeats import count_earlier
+from fairast_scale.aggregate.repeats import count_earlier, occurrences
 from fairast_scale.aggregate.summary import LabelSummary
 from fairast_scale.arrays import Keys
 from fairast_scale.schema.hashing import hash_identifiers, hash_rows, mix
