@@ -1,4 +1,4 @@
-"""What every result has in common: row accounting, method, and the four views."""
+"""What every result has in common: row accounting, method, and the ways to view it."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from fairast_scale.version import versions
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
     from fairast_scale.report.document import Document
 
@@ -29,6 +30,8 @@ class Result(Record):
     """The command's name."""
 
     source: str
+    source_version: str | None = None
+    """The Delta version or Iceberg snapshot that was read."""
     rows: int
     rows_used: int
     excluded: Mapping[str, int]
@@ -64,6 +67,26 @@ class Result(Record):
         from fairast_scale.report.html import render
 
         return render(self.document())
+
+    def plot(self, chart: str | None = None) -> Figure:
+        """Draw the report's charts with Matplotlib, one under another.
+
+        Parameters
+        ----------
+        chart : str, optional
+            Draw only those whose title holds this text, in any letter case.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> result.plot("impact ratio").savefig("ratios.png")
+        """
+        from fairast_scale.report.plot import draw
+
+        return draw(self.document(), chart)
 
     def _repr_html_(self) -> str:
         from fairast_scale.report.html import render_fragment

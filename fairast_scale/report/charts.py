@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeGuard
 
-from fairast_scale.report.document import DotChart, HeatMap, Mark, Scatter, Trend, number, percent
+from fairast_scale.report.document import DotChart, HeatMap, Mark, Scatter, Trend, Waterfall, number, percent
 
 WIDTH, HEIGHT = 760, 360
 LEFT, RIGHT, TOP, BOTTOM = 64, 740, 16, 308
@@ -25,8 +25,10 @@ def defined(value: float | None) -> TypeGuard[float]:
     return value is not None and math.isfinite(value)
 
 
-def figure(value: float | None, shares: bool = False) -> str:
-    return (percent if shares else number)(value if defined(value) else None)
+def figure(value: float | None, shares: bool = False, limit: float | None = None) -> str:
+    if not defined(value):
+        return number(None)
+    return percent(value, limit) if shares else number(value, 3 if abs(value) < 1000 else 0, limit)
 
 
 def shorten(label: str, most: int = LONGEST_LABEL) -> str:
@@ -77,6 +79,11 @@ def _extent(chart: DotChart | Trend) -> list[float | None]:
 def dot_axis(chart: DotChart) -> Axis:
     """Positions are percentages of the row's width, so that labels can wrap beside them at any size."""
     return Axis.covering([0, *_extent(chart)], 4, 96)
+
+
+def waterfall_axis(chart: Waterfall) -> Axis:
+    ends = [end for _, *span in chart.bars() for end in span]
+    return Axis.covering([*ends, *(chart.total.interval or ()), *(chart.rest.interval or ())], 4, 96)
 
 
 def trend_axis(chart: Trend) -> Axis:

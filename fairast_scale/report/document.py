@@ -62,6 +62,30 @@ class Scatter:
     points: Sequence[Point]
     line: Sequence[tuple[float, float]] = ()
     x_limit: float | None = None
+    key: str = "marks the best"
+    """What a flag means here."""
+    step: tuple[Point, Point] | None = None
+    """An arrow from one point to another."""
+
+
+@dataclass(frozen=True)
+class Waterfall:
+    """A total, the parts that are taken from it in turn, and the rest that they leave."""
+
+    title: str
+    total: Mark
+    parts: Sequence[Mark]
+    rest: Mark
+    shares: bool = False
+    key: str = ""
+
+    def bars(self) -> list[tuple[Mark, float, float]]:
+        """Return each mark with the values at which its bar starts and ends."""
+        level = self.total.value or 0.0
+        bars = [(self.total, 0.0, level)]
+        for part in self.parts:
+            bars.append((part, level, level := level - (part.value or 0.0)))
+        return [*bars, (self.rest, 0.0, self.rest.value or 0.0)]
 
 
 @dataclass(frozen=True)
@@ -84,7 +108,8 @@ class Trend:
     limit: float | None = None
 
 
-Block = str | Grid | Bullets | DotChart | Scatter | HeatMap | Trend
+Chart = DotChart | Scatter | Waterfall | HeatMap | Trend
+Block = str | Grid | Bullets | Chart
 
 
 @dataclass(frozen=True)
@@ -103,12 +128,21 @@ class Document:
     sections: Sequence[Section]
 
 
-def number(value: float | None, digits: int = 3) -> str:
-    return "undefined" if value is None else f"{value:,.{digits}f}"
+def number(value: float | None, digits: int = 3, limit: float | None = None) -> str:
+    """Show a figure, with more digits if it would otherwise be rounded onto a ``limit`` that it is not at."""
+    return "undefined" if value is None else f"{value:,.{_digits_apart(value, digits, limit)}f}"
 
 
-def percent(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.1%}"
+def percent(value: float | None, limit: float | None = None) -> str:
+    return "undefined" if value is None else f"{value:.{_digits_apart(value, 3, limit) - 2}%}"
+
+
+def _digits_apart(value: float, digits: int, limit: float | None) -> int:
+    if limit is None or abs(abs(value) - abs(limit)) <= 1e-9:
+        return digits
+    while round(abs(value), digits) == round(abs(limit), digits):
+        digits += 1
+    return digits
 
 
 def _setting(value: Any) -> str:
@@ -126,5 +160,6 @@ def closing_sections(result: Mapping[str, Any]) -> list[Section]:
     if result.get("left_out"):
         notes.append(f"Left out: {listing(f'{name} ({why})' for name, why in result['left_out'].items())}.")
     settings = [(name, _setting(value)) for name, value in result["settings"].items() if value not in (None, [], {})]
-    method = Grid(("Item", "Value"), [("source", result["source"]), *settings, *result["versions"].items()], labels=2)
+    source = [(name, result[name]) for name in ("source", "source_version") if result.get(name)]
+    method = Grid(("Item", "Value"), [*source, *settings, *result["versions"].items()], labels=2)
     return [Section("Notes", [Bullets([*notes, *result["notes"]])]), Section("Method", [method], detail=True)]

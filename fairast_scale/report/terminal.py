@@ -1,16 +1,21 @@
 """Print a document. Users' names and values stay text: neither markup nor escape codes are interpreted."""
 
 import io
+import os
 import re
 
 from rich import box
-from rich.console import Console
+from rich.cells import cell_len
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
 from fairast_scale.report.document import Bullets, Document, Grid
 
 MAX_ROWS = 40
+GUTTER = 2
+LONG_TEXT = 28
+"""A column of longer text may be wrapped down to this width before figures move to a further table."""
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -22,7 +27,7 @@ def escape_controls(text: str) -> str:
 
 def show(document: Document, console: Console | None = None) -> None:
     console = console or Console(highlight=False)
-    if not console.is_terminal:
+    if not console.is_terminal and "COLUMNS" not in os.environ:
         console.width = max(console.width, 120)
     console.print(Text(escape_controls(document.title), style="bold underline"))
     for finding in document.findings:
@@ -34,7 +39,7 @@ def show(document: Document, console: Console | None = None) -> None:
         console.print(Text("\n" + escape_controls(section.title), style="bold"))
         for block in blocks:
             if isinstance(block, Grid):
-                console.print(_table(block))
+                _show_grid(block, console)
             else:
                 for line in [block] if isinstance(block, str) else [f"- {item}" for item in block.items]:
                     console.print(Text(escape_controls(line)))
@@ -46,12 +51,38 @@ def as_text(document: Document) -> str:
     return text.getvalue()
 
 
-def _table(grid: Grid) -> Table:
-    hidden = len(grid.rows) - MAX_ROWS
-    caption = f"{hidden:,} more rows are in --json and --html" if hidden > 0 else None
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, caption=caption)
-    for at, name in enumerate(grid.header):
-        table.add_column(Text(escape_controls(name)), justify="left" if at < grid.labels else "right", overflow="fold")
-    for row in grid.rows[:MAX_ROWS]:
-        table.add_row(*(Text(escape_controls(cell)) for cell in row))
-    return table
+def _show_grid(grid: Grid, console: Console) -> None:
+    """Keep each row on a line and each word whole. Columns that do not fit follow in a table of their own."""
+    header = [escape_controls(name) for name in grid.header]
+    rows = [[escape_controls(cell) for cell in row] for row in grid.rows[:MAX_ROWS]]
+    widths = [_least_width(name, [row[at] for row in rows]) for at, name in enumerate(header)]
+    panels = [[0]]
+    for at in range(1, len(header)):
+        if len(panels[-1]) > 1 and sum(widths[each] + GUTTER for each in panels[-1]) + widths[at] > console.width:
+            panels.append([0])
+        panels[-1].append(at)
+    for panel in panels:
+        if panel is not panels[0]:
+            console.print()
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        spare = console.width - sum(widths[at] + GUTTER for at in panel) + GUTTER
+        for at in panel:
+            wanted = max((cell_len(row[at]) for row in rows), default=0) - widths[at]
+            extra = min(max(wanted, 0), max(spare, 0))
+            widths[at], spare = widths[at] + extra, spare - extra
+        for at in panel:
+            # What is left goes to headers, which then need fewer lines.
+            extra = wanted if 0 < (wanted := cell_len(header[at]) - widths[at]) <= spare else 0
+            spare -= extra
+            justify: JustifyMethod = "left" if at < grid.labels else "right"
+            table.add_column(Text(header[at]), justify=justify, overflow="fold", max_width=widths[at] + extra)
+        for row in rows:
+            table.add_row(*(Text(row[at]) for at in panel))
+        console.print(table)
+    if hidden := len(grid.rows) - len(rows):
+        console.print(f"{hidden:,} more rows are in --json and --html.")
+
+
+def _least_width(name: str, cells: list[str]) -> int:
+    longest_word = max(map(cell_len, name.split()), default=1)
+    return max(longest_word, min(max(map(cell_len, cells), default=0), LONG_TEXT))
