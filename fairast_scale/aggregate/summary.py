@@ -33,13 +33,19 @@ class LabelSummary:
 
     @classmethod
     def take(
-        cls, table: Table, snapshot: Snapshot, spec: Spec, decision: str | None = None, score: str | None = None
+        cls,
+        table: Table,
+        snapshot: Snapshot,
+        spec: Spec,
+        decision: str | None = None,
+        score: str | None = None,
+        exact: bool = True,
     ) -> LabelSummary:
-        """LabelSummary the snapshot's columns in one pass."""
+        """LabelSummary the snapshot's columns in one pass. Without ``exact``, a large table's distinct counts are estimates."""
         if spec.label is None:
             raise InputError("Name the outcome column with --label, and its favourable value with --favorable.")
         count_by = [*spec.protected, spec.label, *([decision] if decision else [])]
-        census = summarise_table(snapshot, spec, snapshot.schema.names, count_by)
+        census = summarise_table(snapshot, spec, snapshot.schema.names, count_by, exact)
         cells = census.cells
         levels, codes = cells.column(spec.label)
         label = Outcome.of_label(levels, spec)
