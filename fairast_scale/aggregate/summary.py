@@ -41,7 +41,7 @@ class LabelSummary:
         score: str | None = None,
         exact: bool = True,
     ) -> LabelSummary:
-        """LabelSummary the snapshot's columns in one pass. Without ``exact``, a large table's distinct counts are estimates."""
+        """Read the snapshot once. Without ``exact``, a large table's distinct counts are estimates."""
         if spec.label is None:
             raise InputError("Name the outcome column with --label, and its favourable value with --favorable.")
         count_by = [*spec.protected, spec.label, *([decision] if decision else [])]

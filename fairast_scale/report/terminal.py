@@ -56,31 +56,37 @@ def _show_grid(grid: Grid, console: Console) -> None:
     header = [escape_controls(name) for name in grid.header]
     rows = [[escape_controls(cell) for cell in row] for row in grid.rows[:MAX_ROWS]]
     widths = [_least_width(name, [row[at] for row in rows]) for at, name in enumerate(header)]
-    panels = [[0]]
-    for at in range(1, len(header)):
-        if len(panels[-1]) > 1 and sum(widths[each] + GUTTER for each in panels[-1]) + widths[at] > console.width:
-            panels.append([0])
-        panels[-1].append(at)
-    for panel in panels:
-        if panel is not panels[0]:
+    for number, panel in enumerate(_panels(widths, grid.labels, console.width)):
+        if number:
             console.print()
+        fitted = {at: widths[at] for at in panel}
+        spare = console.width + GUTTER - sum(width + GUTTER for width in fitted.values())
+        # What is spare goes to long cells, and then to headers, which so need fewer lines.
+        for texts in (rows, [header]):
+            for at in panel:
+                lacking = max((cell_len(line[at]) for line in texts), default=0) - fitted[at]
+                extra = max(0, min(lacking, spare))
+                fitted[at], spare = fitted[at] + extra, spare - extra
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        spare = console.width - sum(widths[at] + GUTTER for at in panel) + GUTTER
-        for at in panel:
-            wanted = max((cell_len(row[at]) for row in rows), default=0) - widths[at]
-            extra = min(max(wanted, 0), max(spare, 0))
-            widths[at], spare = widths[at] + extra, spare - extra
-        for at in panel:
-            # What is left goes to headers, which then need fewer lines.
-            extra = wanted if 0 < (wanted := cell_len(header[at]) - widths[at]) <= spare else 0
-            spare -= extra
+        for at, width in fitted.items():
             justify: JustifyMethod = "left" if at < grid.labels else "right"
-            table.add_column(Text(header[at]), justify=justify, overflow="fold", max_width=widths[at] + extra)
+            table.add_column(Text(header[at]), justify=justify, overflow="fold", max_width=width)
         for row in rows:
             table.add_row(*(Text(row[at]) for at in panel))
         console.print(table)
     if hidden := len(grid.rows) - len(rows):
         console.print(f"{hidden:,} more rows are in --json and --html.")
+
+
+def _panels(widths: list[int], labels: int, room: int) -> list[list[int]]:
+    """Deal the columns out to tables that fit. Each starts with the labels, or with the first if they are wide."""
+    leading = list(range(max(1, labels) if sum(widths[:labels]) <= room // 2 else 1))
+    panels = [[*leading]]
+    for at in range(len(leading), len(widths)):
+        if panels[-1] != leading and sum(widths[each] + GUTTER for each in panels[-1]) + widths[at] > room:
+            panels.append([*leading])
+        panels[-1].append(at)
+    return panels
 
 
 def _least_width(name: str, cells: list[str]) -> int:
