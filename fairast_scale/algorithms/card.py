@@ -85,6 +85,8 @@ class Card:
     preload: str = ""
     """A ``module:function`` that imports a heavy library. Fits then get processes of their own, which call it first."""
     in_thesis: bool = True
+    continues_from_scores: bool = False
+    """It can correct an existing score from the features."""
     cost: float = 1.0
     """Rough time to fit, against one logistic regression. Slow candidates are started first."""
 
@@ -92,6 +94,11 @@ class Card:
     def blind_and_certain(self) -> bool:
         """It neither reads the group nor draws lots when it decides."""
         return not (self.reads_protected_at_decision or self.randomised)
+
+    @property
+    def corrects_scores(self) -> bool:
+        """It needs only an existing model's scores, not to retrain that model."""
+        return self.stage == "post" or self.continues_from_scores
 
     def aim_for(self, measure: Measure) -> Measure | None:
         """Return the aim that is the measure's own gap, else the first compatible one, else None."""

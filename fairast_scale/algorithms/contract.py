@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fairast_scale.algorithms.card import Card
-from fairast_scale.algorithms.data import Inputs, Rows, State
+from fairast_scale.algorithms.data import Fit, Inputs, Rows, State
 from fairast_scale.algorithms.estimator import Estimator
 from fairast_scale.algorithms.learners import score
 from fairast_scale.algorithms.problem import Problem, TunedProblem
@@ -25,25 +25,35 @@ class Algorithm(Estimator):
     def learn(self, rows: Rows, problem: Problem) -> State:
         raise NotImplementedError
 
-    def tune(self, rows: Rows, problem: TunedProblem) -> State:
+    def tune(self, rows: Rows, problem: TunedProblem) -> Fit:
         """Learn with the parameters that serve the problem's goal best."""
-        return self.learn(rows, problem)
+        return Fit(self.learn(rows, problem))
 
     @classmethod
     def chance(cls, state: State, inputs: Inputs) -> Floats:
         """Return each row's chance of the favourable decision: 0 or 1 unless the card says ``randomised``."""
         raise NotImplementedError
 
+    @classmethod
+    def evaluate(cls, state: State, inputs: Inputs) -> tuple[Floats, Floats]:
+        """Return each row's score, from 0 to 1 for the most favoured, and its `chance`."""
+        chance = cls.chance(state, inputs)
+        return chance, chance
+
     def solve(self, rows: Rows, problem: Problem) -> Rule:
         """Learn a rule from rows on which ``problem.base`` was fitted."""
         card = self.card
         rows = replace(rows, scores=problem.base.scores)
-        problem = problem.aimed_at(card.aim_for(problem.measure) or card.optimises[0])
+        problem = problem.aimed_at(card.aim_for(problem.measure) or next(iter(card.optimises), problem.measure))
         merged = problem.sides if rows.n_groups > card.max_groups or card.max_groups == 2 else None
         if merged is not None:
             rows = replace(rows.regrouped(merged), n_groups=2)
             problem = replace(problem, sides=np.array([0, 1]), judged=np.ones(2, bool))
-        return Rule(type(self), problem.fit(self, rows), merged)
+        return self._rule(problem.fit(self, rows), merged)
+
+    def _rule(self, fit: Fit, merged: Codes | None) -> Rule:
+        frontier = tuple(self._rule(each, merged) for each in fit.frontier)
+        return Rule(type(self), fit.state, merged, fit.held_out if merged is None else None, frontier)
 
 
 @dataclass(frozen=True)
@@ -54,13 +64,26 @@ class Rule:
     state: State
     merged: Codes | None = None
     """Each group's side, if the algorithm was given the sides as its two groups."""
+    held_out: Floats | None = None
+    """Counts indexed [slot, truth, decision], on training rows that the scores were not fitted to."""
+    frontier: tuple[Rule, ...] = ()
+    """The same algorithm at other strengths, weakest first."""
 
-    def chance(self, inputs: Inputs) -> Floats:
-        chance = self.algorithm.chance(self.state, inputs if self.merged is None else inputs.regrouped(self.merged))
+    def decide(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        """Return each row's score, and its chance of the favourable decision."""
+        scores, chance = self.algorithm.evaluate(
+            self.state, inputs if self.merged is None else inputs.regrouped(self.merged)
+        )
         chance = np.asarray(chance, np.float64)
         if chance.shape != (len(inputs),) or not ((chance >= 0) & (chance <= 1)).all():
             raise ValueError(f"{self.algorithm.card.code} must give each row a chance between 0 and 1")
-        return chance
+        return np.asarray(scores, np.float64), chance
+
+    def scores(self, inputs: Inputs) -> Floats:
+        return self.decide(inputs)[0]
+
+    def chance(self, inputs: Inputs) -> Floats:
+        return self.decide(inputs)[1]
 
     @property
     def binary_split(self) -> bool:
@@ -89,14 +112,15 @@ class Scorer(Algorithm):
         return score(state["model"], inputs.x)
 
     @classmethod
-    def chance(cls, state: State, inputs: Inputs) -> Floats:
-        return (cls.scores(state, inputs) > state["cutoff"]).astype(np.float64)
+    def evaluate(cls, state: State, inputs: Inputs) -> tuple[Floats, Floats]:
+        scores = cls.scores(state, inputs)
+        return scores, (scores > state["cutoff"]).astype(np.float64)
 
     def learn(self, rows: Rows, problem: Problem) -> State:
         return {**self.train(rows, problem), "cutoff": 0.5}
 
-    def tune(self, rows: Rows, problem: TunedProblem) -> State:
-        training, tuning = problem.hold_out(rows) if self.uses_learner else (rows, rows)
+    def tune(self, rows: Rows, problem: TunedProblem) -> Fit:
+        training, tuning, problem = problem.hold_out(rows) if self.uses_learner else (rows, rows, problem)
         states: list[State] = []
         counts: list[Floats] = []
 
@@ -112,7 +136,8 @@ class Scorer(Algorithm):
             _climb(excess_at, self.ladder, self.refinements)
         else:
             excess_at(None)
-        return states[problem.choose(np.array(counts))]
+        fits = [Fit(state, None if tuning is training else each) for state, each in zip(states, counts, strict=True)]
+        return fits[problem.choose(np.array(counts))]
 
 
 def _climb(excess_at: Callable[[float], float], ladder: Sequence[float], refinements: int) -> None:
@@ -150,13 +175,15 @@ class PostProcessor(Algorithm):
     def learn(self, rows: Rows, problem: Problem) -> State:
         return {"model": problem.base.model, **self.adjust(problem.base.scores, rows, problem)}
 
-    def tune(self, rows: Rows, problem: TunedProblem) -> State:
-        return {"model": problem.base.model, **self.adjust_to_goal(problem.base.scores, rows, problem)}
+    def tune(self, rows: Rows, problem: TunedProblem) -> Fit:
+        base = problem.base
+        state = {"model": base.model, **self.adjust_to_goal(base.scores, rows, problem)}
+        return Fit(state, rows.counts(self.decide(state, base.scores, rows.group), base.held_out))
 
     @classmethod
-    def chance(cls, state: State, inputs: Inputs) -> Floats:
+    def evaluate(cls, state: State, inputs: Inputs) -> tuple[Floats, Floats]:
         scores = score(state["model"], inputs.x) if inputs.scores is None else inputs.scores
-        return cls.decide(state, scores, inputs.group)
+        return scores, cls.decide(state, scores, inputs.group)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -165,8 +192,8 @@ class Baseline(PostProcessor):
 
     card = Card(code="baseline", name="No mitigation", stage="post", optimises=())
 
-    def solve(self, rows: Rows, problem: Problem) -> Rule:
-        return Rule(type(self), {"model": problem.base.model, "cutoff": problem.cutoff(rows, problem.base.scores)})
+    def adjust(self, scores: Floats, rows: Rows, problem: Problem) -> State:
+        return {"cutoff": problem.cutoff(rows, scores)}
 
     @classmethod
     def decide(cls, state: State, scores: Floats, group: Codes) -> Floats:

@@ -15,6 +15,8 @@ State = dict[str, Any]
 """What was learned: arrays, numbers, strings, and lists and dictionaries of those. Never rows."""
 
 NO_GROUP = -1
+NEVER_HELD_OUT = -1
+"""The fold of a row that every model is fitted to."""
 _BLOCK_CELLS = 1 << 18
 
 
@@ -68,13 +70,24 @@ class Rows(Inputs):
         """The group, with `NO_GROUP` numbered last."""
         return np.where(self.group < 0, self.n_groups, self.group)
 
-    def counts(self, chance: Floats | Flags) -> Floats:
+    def counts(self, chance: Floats | Flags, among: Any = slice(None)) -> Floats:
         """Return expected counts indexed [slot, truth, decision]."""
-        return count_outcomes(self.slot, self.y, chance, n_groups=self.n_groups + 1)
+        return count_outcomes(self.slot[among], self.y[among], chance[among], n_groups=self.n_groups + 1)
 
     def sizes(self) -> Floats:
         """Return the rows indexed [slot, truth]."""
         return self.counts(self.y).sum(axis=-1)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What tuning found."""
+
+    state: State
+    held_out: Floats | None = None
+    """Counts indexed [slot, truth, decision], on training rows that the scores were not fitted to."""
+    frontier: tuple[Fit, ...] = ()
+    """The same algorithm at other strengths, weakest first."""
 
 
 def sum_rows_by(x: Floats, cell: Codes, n_cells: int) -> Floats:
@@ -94,6 +107,8 @@ class Layout:
     numeric: Flags
     """It holds an ordered number."""
     protected: Flags
+    score: int | None = None
+    """The column that holds an existing model's score, if that is to be the base model."""
 
     def unprotected(self) -> Codes:
         return np.flatnonzero(~self.protected)

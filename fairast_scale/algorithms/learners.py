@@ -1,44 +1,100 @@
-"""The base models. Libraries only fit them: what they learn is kept as plain arrays and scored from those."""
+"""The base models. Libraries only fit them: what they learn is kept as plain arrays and scored from those.
+
+A model's ``kind`` is ``linear``, ``trees``, ``curve`` (an existing score, calibrated) or ``custom`` (the user's
+classifier). Trees may have a ``start``: another model, whose log-odds they add to.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from fairast_connectors.runtime.errors import InputError
-from fairast_scale.algorithms.data import State
-from fairast_scale.algorithms.newton import fit_logistic, linear, sigmoid
-from fairast_scale.arrays import Flags, Floats
+from fairast_scale.algorithms.boosting import TreeSettings, average, boost, boost_by_fold
+from fairast_scale.algorithms.data import NEVER_HELD_OUT, State
+from fairast_scale.algorithms.newton import fit_logistic, linear, log_loss, logit, sigmoid
+from fairast_scale.algorithms.trees import join_trees, tree_logits
+from fairast_scale.arrays import Codes, Flags, Floats
+
+BUILT_IN = ("auto", "logistic", "boosting")
+_ROUNDS, _FURTHER_ROUNDS = 60, 25
+
+
+def _carry_on() -> None:
+    """The checkpoint of a fit that has no limit."""
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    model: State
+    logits: Floats
+    """Of the training rows. For each row of a fold, from a model that has not seen it."""
+    without_first_fold: State
 
 
 @dataclass(frozen=True)
 class Learner:
     model: Any = "logistic"
-    """``"logistic"``, ``"boosting"`` or a scikit-learn classifier."""
+    """``"logistic"``, ``"boosting"``, ``"auto"`` for the better of those, or a scikit-learn classifier."""
     seed: int = 0
+    threads: int = 1
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """LightGBM parameters that override ours."""
+    checkpoint: Callable[[], None] = _carry_on
+    """Called before each fit and each round of boosting. It may raise, to stop them."""
 
     def __post_init__(self) -> None:
-        if self.model not in ("logistic", "boosting") and not hasattr(self.model, "fit"):
-            raise InputError(f"The model must be 'logistic', 'boosting' or a classifier, not {self.model!r}.")
+        if self.model not in BUILT_IN and not hasattr(self.model, "fit"):
+            raise InputError(f"The model must be 'auto', 'logistic', 'boosting' or a classifier, not {self.model!r}.")
 
     @property
     def flexible(self) -> bool:
         """Whether it may fit its training rows so closely that they say little about new ones."""
         return bool(self.model != "logistic")
 
+    @property
+    def trees(self) -> TreeSettings:
+        return TreeSettings(self.seed, self.threads, self.settings, self.checkpoint)
+
     def fit(self, x: Floats, y: Flags, weights: Floats | None = None, near: State | None = None) -> State:
         """``near`` is a similar model, which a solver may start from."""
+        self.checkpoint()
         if y.all() or not y.any():
             return constant(bool(y.any()), x.shape[1])
         if not self.flexible:
             return {"kind": "linear", "coef": fit_logistic(x, y, weights, (near or {}).get("coef"))}
-        if self.model == "boosting":
-            from fairast_scale.algorithms.trees import fit_trees
+        if self.model not in BUILT_IN:
+            return {"kind": "custom", "estimator": self._fit_custom(x, y.astype(int), weights)}
+        bias, rounds = float(logit(np.average(y, weights=weights))), self.settings.get("num_iterations", _ROUNDS)
+        return {**boost(x, y, weights, np.full(len(y), bias), rounds, self.trees), "bias": bias}
 
-            return {"kind": "trees", **fit_trees(x, y, weights, self.seed)}
-        return {"kind": "custom", "estimator": self._fit_custom(x, y.astype(int), weights)}
+    def refit(self, model: State, x: Floats, y: Flags, weights: Floats | None = None) -> State:
+        """Fit new labels or weights on the features that ``model`` was fitted to. Trees continue from its trees."""
+        if model["kind"] != "trees":
+            return self.fit(x, y, weights, near=model)
+        return add_trees(model, boost(x, y, weights, raw_score(model, x), _FURTHER_ROUNDS, self.trees))
+
+    def cross_fit(self, x: Floats, y: Flags, fold: Codes) -> tuple[Learner, CrossFit]:
+        """Fit a model and score its rows as if they were new. Return the learner too, with ``"auto"`` settled."""
+        if self.model == "auto":
+            plain, boosted = (replace(self, model=name).cross_fit(x, y, fold) for name in ("logistic", "boosting"))
+            return boosted if clearly_better(boosted[1].logits, plain[1].logits, y, fold) else plain
+        if self.model == "boosting":
+            # The mean of the folds' models is as accurate as a further fit on all the rows.
+            bias = float(logit(y.mean()))
+            forests, logits = boost_by_fold(x, y, fold, np.full(len(y), bias), self.trees)
+            return self, CrossFit(average(forests, bias=bias), logits, average(forests[:1], bias=bias))
+        model, others = self.fit(x, y), []
+        logits = raw_score(model, x)
+        # Beside so many rows, a linear model's few coefficients cannot flatter it.
+        if self.flexible or (fold != NEVER_HELD_OUT).all() or len(y) < 1000 * x.shape[1]:
+            for unseen in (fold == each for each in np.unique(fold[fold != NEVER_HELD_OUT])):
+                others.append(self.fit(x[~unseen], y[~unseen], near=model))
+                logits[unseen] = raw_score(others[-1], x[unseen])
+        return self, CrossFit(model, logits, others[0] if others else model)
 
     def _fit_custom(self, x: Floats, y: Any, weights: Floats | None) -> Any:
         from sklearn.base import clone
@@ -55,18 +111,38 @@ class Learner:
         return estimator.fit(x[drawn], y[drawn])
 
 
+def clearly_better(logits: Floats, rival: Floats, y: Flags, fold: Codes) -> bool:
+    """Tell whether the held-out log loss is lower than the rival's by more than a standard error."""
+    gains = (log_loss(rival, y)[0] - log_loss(logits, y)[0])[fold != NEVER_HELD_OUT]
+    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+
+
 def constant(favorable: bool, width: int) -> State:
     return {"kind": "linear", "coef": np.append(np.zeros(width), 40.0 if favorable else -40.0)}
 
 
-def score(model: State, x: Floats) -> Floats:
-    """Return a base model's chance of the favourable label."""
-    if model["kind"] == "linear":
-        return sigmoid(linear(x, model["coef"]))
-    if model["kind"] == "trees":
-        from fairast_scale.algorithms.trees import tree_logits
+def add_trees(model: State, trees: State) -> State:
+    """Return the model whose log-odds are the sum of both."""
+    if model["kind"] != "trees":
+        return {**trees, "start": model}
+    return {**model, **join_trees([model, trees])}
 
-        return sigmoid(tree_logits(model, x))
+
+def raw_score(model: State, x: Floats) -> Floats:
+    """Return a model's log-odds of the favourable label."""
+    if model["kind"] == "linear":
+        return linear(x, model["coef"])
+    if model["kind"] == "trees":
+        return tree_logits(model, x) + (raw_score(model["start"], x) if "start" in model else 0)
+    if model["kind"] == "curve":
+        return np.interp(x[:, model["column"]], model["knots"], model["logits"])
+    return logit(score(model, x))
+
+
+def score(model: State, x: Floats) -> Floats:
+    """Return a model's chance of the favourable label."""
+    if model["kind"] != "custom":
+        return sigmoid(raw_score(model, x))
     estimator = model["estimator"]
     if hasattr(estimator, "predict_proba"):
         return np.asarray(estimator.predict_proba(x)[:, -1], np.float64)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fairast_scale.algorithms.data import Rows, State
+from fairast_scale.algorithms.contract import Algorithm
+from fairast_scale.algorithms.data import Inputs, Rows, State
 from fairast_scale.algorithms.learners import constant, score
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Floats
-from fairast_scale.stats.gaps import standard_errors, views
+from fairast_scale.stats.gaps import views
 from fairast_scale.stats.measures import Measure
 
 _SMALL_GROUP_PRICE = 4.0
@@ -46,18 +47,24 @@ def mixture(models: Sequence[State], weights: Any, cutoffs: Sequence[float] | No
     return {"members": [{"model": m, "weight": float(w), "cutoff": float(c)} for m, w, c in members if w > 1e-9]}
 
 
-def mixture_chance(state: State, x: Floats) -> Floats:
-    chance = np.zeros(len(x))
-    for member in state["members"]:
-        chance += member["weight"] * (score(member["model"], x) > member["cutoff"])
-    return chance.clip(0, 1)
+class Mixture(Algorithm):
+    """An algorithm whose state is a `mixture`. Its score is the mean of its members'."""
+
+    @classmethod
+    def evaluate(cls, state: State, inputs: Inputs) -> tuple[Floats, Floats]:
+        chance, scores = np.zeros((2, len(inputs)))
+        for member in state["members"]:
+            own = score(member["model"], inputs.x)
+            chance += member["weight"] * (own > member["cutoff"])
+            scores += member["weight"] * own
+        return scores.clip(0, 1), chance.clip(0, 1)
 
 
 def _solve(counts: Floats, option: Any, slot: Any, pool: Any, rows: Rows, problem: Problem, cost: float) -> Floats:
     """``counts[i]`` is what ``option[i]`` does to ``slot[i]``. The weights of each ``pool`` of options sum to one.
 
     The variables are the weights, a floor and a ceiling for each view, and a slack for each group.
-    Every group's value, widened by its sampling error, lies between floor and ceiling.
+    Every group's value, widened by its margin, lies between floor and ceiling.
     """
     from scipy import sparse
     from scipy.optimize import linprog
@@ -65,10 +72,7 @@ def _solve(counts: Floats, option: Any, slot: Any, pool: Any, rows: Rows, proble
     n_options, n_groups = len(pool), rows.n_groups
     measure, tolerance = problem.aim.gap, problem.tolerance
     ratio = measure is Measure.SP
-    widest = min(tolerance, 1) / (2 - min(tolerance, 1)) if ratio else tolerance / 2
-    assert rows.scores is not None
-    at_base = rows.counts(rows.scores > problem.base.cutoff)[:n_groups]
-    margin = np.fmin(2 * standard_errors(at_base, measure), widest)
+    margin = problem.margins(rows.counts(rows.y)[:n_groups])
 
     values = views(counts, measure)
     n_views, own = len(values), sparse.eye_array(n_groups, format="csr")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,11 @@ Step = Callable[[Floats, Floats, Floats], Floats]
 
 def sigmoid(z: Floats) -> Floats:
     return 1 / (1 + np.exp(-np.clip(z, -500, 500)))
+
+
+def logit(chance: Any) -> Floats:
+    chance = np.clip(chance, 1e-9, 1 - 1e-9)
+    return np.asarray(np.log(chance / (1 - chance)))
 
 
 def linear(x: Floats, coef: Floats) -> Floats:

@@ -7,16 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from fairast_scale.algorithms.data import Layout, Rows, State
-from fairast_scale.algorithms.learners import Learner, score
+from fairast_scale.algorithms.boosting import shared
+from fairast_scale.algorithms.calibration import fit_curve
+from fairast_scale.algorithms.data import NEVER_HELD_OUT, Fit, Layout, Rows, State
+from fairast_scale.algorithms.learners import CrossFit, Learner, raw_score, score
+from fairast_scale.algorithms.newton import sigmoid
 from fairast_scale.algorithms.thresholds import SortedScores, quantile_thresholds
-from fairast_scale.arrays import Codes, Flags, Floats
-from fairast_scale.stats.gaps import distance, noise
+from fairast_scale.arrays import Codes, Flags, Floats, divide
 from fairast_scale.stats.goal import Goal, is_degenerate, lift
 from fairast_scale.stats.measures import Measure
 from fairast_scale.stats.rates import rate
 
-FOLDS = 3
 APPROVAL_SLACK = 0.005
 
 
@@ -26,9 +27,34 @@ class Base:
 
     model: State
     scores: Floats
-    """Of the training rows. With a goal, each comes from a model that has not seen the row."""
-    cutoff: float = 0.5
-    lift: float = 0.0
+    """Of the training rows."""
+    cutoff: float
+
+
+@dataclass(frozen=True)
+class CrossFittedBase(Base):
+    """The score of each row of a fold comes from a model that has not seen that fold."""
+
+    fold: Codes
+    without_first_fold: State
+    overall: Floats
+    """Its counts on the held-out rows, indexed [truth, decision]."""
+
+    @property
+    def held_out(self) -> Flags:
+        return np.asarray(self.fold != NEVER_HELD_OUT)
+
+    @property
+    def lift(self) -> float:
+        return float(lift(self.overall))
+
+
+def deal_folds(rows: Rows, layout: Layout) -> Codes:
+    """Cross-validate where rows are scarce. Where fits are costly, hold out one share and fit once."""
+    n_rows, n_features = len(rows), len(np.unique(layout.origin))
+    if n_rows > 200_000 or (n_rows > 20_000 and n_rows * n_features > 5_000_000):
+        return np.where(rows.folds(4 if n_rows > 200_000 else 3) == 0, 0, NEVER_HELD_OUT).astype(np.int8)
+    return rows.folds(5 if n_rows < 10_000 and n_features < 100 else 3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,15 +78,16 @@ class Problem:
     def with_base(self, rows: Rows) -> Problem:
         if self.goal is not None:
             return TunedProblem(**vars(self)).with_base(rows)
-        model = self.learner.fit(rows.x, rows.y)
-        return replace(self, base=Base(model, score(model, rows.x)))
+        given = self.layout.score
+        model = self.learner.fit(rows.x, rows.y) if given is None else fit_curve(rows.x, rows.y, given)
+        return replace(self, base=Base(model, score(model, rows.x), 0.5))
 
     def aimed_at(self, aim: Measure) -> Self:
         return replace(self, aim=aim)
 
-    def fit(self, algorithm: Any, rows: Rows) -> State:
+    def fit(self, algorithm: Any, rows: Rows) -> Fit:
         """Call the algorithm's method for this kind of problem."""
-        return dict(algorithm.learn(rows, self))
+        return Fit(algorithm.learn(rows, self))
 
     @property
     def approval_rate(self) -> float | None:
@@ -70,6 +97,9 @@ class Problem:
     def tolerance(self) -> float:
         """The gap in `aim` that may remain."""
         return 0.0
+
+    def margins(self, counts: Floats) -> Floats:
+        return np.zeros(counts.shape[:-2])
 
     def cutoff(self, rows: Rows, scores: Floats) -> float:
         return 0.5
@@ -84,15 +114,20 @@ class TunedProblem(Problem):
     """Asks for the strength and cut-off that serve a goal best."""
 
     goal: Goal
+    base: CrossFittedBase = None  # type: ignore[assignment]
 
     def with_base(self, rows: Rows) -> TunedProblem:
-        model = self.learner.fit(rows.x, rows.y)
-        scores, fold = np.empty(len(rows)), rows.folds(FOLDS)
-        for unseen in (fold == each for each in np.unique(fold)):
-            others = self.learner.fit(rows.x[~unseen], rows.y[~unseen], near=model)
-            scores[unseen] = score(others, rows.x[unseen])
+        fold, learner = deal_folds(rows, self.layout), self.learner
+        if self.layout.score is None:
+            learner, fit = learner.cross_fit(rows.x, rows.y, fold)
+        else:
+            curve = fit_curve(rows.x, rows.y, self.layout.score)
+            fit = CrossFit(curve, raw_score(curve, rows.x), curve)
+        scores = sigmoid(fit.logits)
         cutoff = self.cutoff(rows, scores)
-        return replace(self, base=Base(model, scores, cutoff, float(lift(rows.counts(scores > cutoff).sum(axis=0)))))
+        overall = rows.counts(scores > cutoff, fold != NEVER_HELD_OUT).sum(axis=0)
+        base = CrossFittedBase(fit.model, scores, cutoff, fold, fit.without_first_fold, overall)
+        return replace(self, learner=learner, base=base)
 
     def aimed_at(self, aim: Measure) -> Self:
         if not self.goal.measure.individual:
@@ -101,8 +136,9 @@ class TunedProblem(Problem):
         guide = Measure.SP if aim.individual else aim
         return replace(self, aim=aim, goal=replace(self.goal, measure=guide, tolerance=guide.default_tolerance))
 
-    def fit(self, algorithm: Any, rows: Rows) -> State:
-        return dict(algorithm.tune(rows, self))
+    def fit(self, algorithm: Any, rows: Rows) -> Fit:
+        fit: Fit = algorithm.tune(rows, self)
+        return fit
 
     @property
     def approval_rate(self) -> float | None:
@@ -112,12 +148,20 @@ class TunedProblem(Problem):
     def tolerance(self) -> float:
         return self.goal.tolerance if self.goal.measure.gap is self.aim.gap else self.aim.default_tolerance
 
-    def hold_out(self, rows: Rows) -> tuple[Rows, Rows]:
-        """Return the rows to fit the learner on, and those to tune on, which a flexible learner must not have seen."""
+    def hold_out(self, rows: Rows) -> tuple[Rows, Rows, TunedProblem]:
+        """Return the rows to fit the learner on, those to tune on, and the problem for the former.
+
+        A flexible learner must not have seen the rows to tune on, nor the base model that it continues from.
+        """
         if not self.learner.flexible:
-            return rows, rows
-        held_out = rows.folds(FOLDS) == 0
-        return rows.take(~held_out), rows.take(held_out)
+            return rows, rows, self
+
+        def part(name: str, which: Flags) -> Rows:
+            x = shared(rows.x, f"{name} {hash(which.tobytes())}", lambda: rows.x[which])
+            return replace(replace(rows, x=rows.x[:, :0]).take(which), x=x)
+
+        base, first = replace(self.base, model=self.base.without_first_fold), self.base.fold == 0
+        return part("training", ~first), part("tuning", first), replace(self, base=base)
 
     def cutoff(self, rows: Rows, scores: Floats) -> float:
         """Return the threshold that serves the goal's utility or approval rate."""
@@ -139,14 +183,16 @@ class TunedProblem(Problem):
         assert rows.scores is not None
         return max(float(rate(rows.counts(rows.scores > self.base.cutoff).sum(axis=0), "f1")) / 2, 1e-6)
 
-    def distance(self, counts: Floats, measure: Measure) -> Floats:
-        """Return the worst gap among the judged groups, from counts indexed [..., slot, truth, decision]."""
-        return distance(counts[..., np.flatnonzero(self.judged), :, :], measure)
+    def margins(self, counts: Floats) -> Floats:
+        """Return `Goal.margins` for groups of these sizes, at the base model's rates so that options share them."""
+        overall = self.base.overall
+        typical = counts.sum(axis=-1, keepdims=True) * divide(overall, overall.sum(axis=1, keepdims=True))
+        return replace(self.goal, measure=self.aim, tolerance=self.tolerance).margins(np.nan_to_num(typical))
 
     def shortfall(self, counts: Floats) -> Floats:
-        """Return the distance plus a margin for sampling noise, to hold against the goal's tolerance."""
-        errors = noise(counts[..., np.flatnonzero(self.judged), :, :], self.goal.measure)
-        return self.distance(counts, self.goal.measure) + np.minimum(2 * errors, 0.75 * self.goal.tolerance)
+        """Return `Goal.shortfall` for the judged groups, from counts indexed [..., slot, truth, decision]."""
+        judged = counts[..., np.flatnonzero(self.judged), :, :]
+        return self.goal.shortfall(judged, replace(self, aim=self.goal.measure).margins(judged))
 
     def choose(self, counts: Floats) -> int:
         """Return the option that serves the goal best, from counts indexed [option, slot, truth, decision]."""

@@ -8,6 +8,7 @@ from typing import Any
 from fairast_connectors.runtime.errors import InputError, unknown_name
 from fairast_scale.algorithms import CATALOGUE
 from fairast_scale.algorithms.contract import Algorithm
+from fairast_scale.algorithms.learners import BUILT_IN
 from fairast_scale.stats.measures import squeeze
 
 ALGORITHM_GROUP = "fairast_scale.algorithms"
@@ -43,11 +44,11 @@ def find_model(wanted: Any) -> Any:
     """Resolve a base model: ours by name, a plug-in's by name, or a classifier as it is."""
     if not isinstance(wanted, str):
         return wanted
-    if wanted.lower() in ("logistic", "boosting"):
+    if wanted.lower() in BUILT_IN:
         return wanted.lower()
     added = entry_points(group=MODEL_GROUP)
     if wanted not in added.names:
-        raise unknown_name("model", wanted, ("logistic", "boosting", *sorted(added.names)))
+        raise unknown_name("model", wanted, (*BUILT_IN, *sorted(added.names)))
     return added[wanted].load()()
 
 

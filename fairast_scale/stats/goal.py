@@ -6,9 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairast_scale.arrays import Flags, Floats
+from fairast_scale.arrays import Flags, Floats, divide
+from fairast_scale.stats.gaps import spread, standard_errors, views
 from fairast_scale.stats.measures import Measure
 from fairast_scale.stats.rates import rate
+
+_ALLOWANCE, _SAFETY_ERRORS, _MOST_SAFETY = 0.6, 1.5, 0.25
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,29 @@ class Goal:
     utility: str = "balanced_accuracy"
     approval_rate: float | None = None
     """The share of people to approve, where that is fixed."""
+
+    def margins(self, counts: Floats) -> Floats:
+        """Return how far to widen each group's rate before it is compared, from counts [..., group, truth, decision].
+
+        A large group's margin is positive, so that the tolerance is likely to hold on new rows too. A group whose
+        rate is too uncertain to show the tolerance gets a negative one: closing a gap that chance explains
+        would cost utility and buy nothing. For SP, margins are relative to the rate.
+        """
+        errors = np.nan_to_num(standard_errors(counts, self.measure))
+        # The largest of k normal errors grows as the root of 2 log k.
+        by_chance = _ALLOWANCE * np.sqrt(2 * np.log(max(errors.shape[-1], 2))) * errors
+        safety = np.minimum(_SAFETY_ERRORS * errors, _MOST_SAFETY * self.tolerance / 2)
+        return np.asarray(np.minimum(safety, self.tolerance / 2 - by_chance).clip(min=-0.5))
+
+    def shortfall(self, counts: Floats, margins: Floats | None = None) -> Floats:
+        """Return the worst pair's distance from the optimum after `margins`, to hold against the tolerance."""
+        values = views(counts, self.measure)
+        margins = (self.margins(counts) if margins is None else margins)[..., None, :]
+        ratio = self.measure is Measure.SP
+        widths = margins * values if ratio else margins
+        high, low = np.fmax.reduce(values + widths, axis=-1), np.fmin.reduce(values - widths, axis=-1)
+        gap = (1 - divide(low, high) if ratio else high - low).max(axis=-1)
+        return np.where(np.isnan(spread(values)), np.nan, gap.clip(min=0))
 
     def order(self, distance: Floats, utility: Floats, degenerate: Flags) -> list[int]:
         """List options best first: within the tolerance by utility, the rest by distance, degenerate ones last."""

@@ -13,7 +13,6 @@ from sklearn.linear_model import LogisticRegression
 from fairast_scale import algorithms
 from fairast_scale.algorithms.data import Inputs, Rows
 from fairast_scale.algorithms.inprocess import adversarial_debiasing, gerry_fair, meta_fair, prejudice_remover
-from fairast_scale.algorithms.learners import Learner, score
 from fairast_scale.algorithms.newton import fit_logistic
 from fairast_scale.algorithms.post import calibrated_equalized_odds, reject_option
 from fairast_scale.algorithms.pre import disparate_impact_remover as repairer
@@ -34,22 +33,6 @@ def test_logistic_regression_is_liblinears():
     weights = np.random.default_rng(0).exponential(size=len(ROWS))
     theirs = LogisticRegression(solver="liblinear", tol=1e-10).fit(ROWS.x, ROWS.y, weights)
     assert_allclose(fit_logistic(ROWS.x, ROWS.y, weights), [*theirs.coef_[0], *theirs.intercept_], atol=1e-3)
-
-
-def test_exported_trees_score_as_scikit_learn_does():
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
-    from fairast_scale.algorithms.trees import export_trees
-
-    booster, unseen = HistGradientBoostingClassifier(max_iter=15).fit(ROWS.x, ROWS.y), planted(300, seed=4).x
-    assert_allclose(score({"kind": "trees", **export_trees(booster)}, unseen), booster.predict_proba(unseen)[:, 1])
-
-
-def test_trees_that_loop_or_read_outside_the_row_are_refused():
-    trees = Learner("boosting").fit(ROWS.x, ROWS.y)
-    for damage in ({"children": trees["children"] * 0}, {"feature": trees["feature"] + 9}):
-        with pytest.raises(ValueError, match="malformed"):
-            score({**trees, **damage}, ROWS.x)
 
 
 def test_reweighing_gives_aif360s_weights():

@@ -10,7 +10,7 @@ import numpy as np
 
 from fairast_scale.algorithms.card import ONE_GROUP_A_SIDE, ONE_PROTECTED, Card
 from fairast_scale.algorithms.contract import Scorer
-from fairast_scale.algorithms.data import Inputs, Rows, State, blocks
+from fairast_scale.algorithms.data import Fit, Inputs, Rows, State, blocks
 from fairast_scale.algorithms.newton import sigmoid
 from fairast_scale.algorithms.problem import Problem, TunedProblem
 from fairast_scale.arrays import Floats
@@ -107,7 +107,7 @@ class AdversarialDebiasing(Scorer):
     adversary_pace: float = 1.0
     """How many times faster the adversary learns."""
 
-    def tune(self, rows: Rows, problem: TunedProblem) -> State:
+    def tune(self, rows: Rows, problem: TunedProblem) -> Fit:
         # On standardised one-hot inputs, the paper's network memorises a sample long before its 50 epochs end,
         # and in fewer its adversary never catches up.
         small = AdversarialDebiasing(

@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 
 from fairast_scale.algorithms.card import RATE_MEASURES, Card
-from fairast_scale.algorithms.contract import Algorithm
-from fairast_scale.algorithms.data import Inputs, Rows, State
+from fairast_scale.algorithms.data import Fit, Rows, State
 from fairast_scale.algorithms.inprocess.reduction import Reduction
-from fairast_scale.algorithms.mixing import mix_models, mixture, mixture_chance
+from fairast_scale.algorithms.mixing import Mixture, mix_models, mixture
 from fairast_scale.algorithms.problem import Problem, TunedProblem
-from fairast_scale.arrays import Floats
 
 
 @dataclass(kw_only=True, eq=False)
-class ExponentiatedGradient(Algorithm):
+class ExponentiatedGradient(Mixture):
     card = Card(
         code="EGR",
         name="Exponentiated gradient reduction",
@@ -33,15 +31,11 @@ class ExponentiatedGradient(Algorithm):
         search = reduction.search("ExponentiatedGradient", self.bound, max_iter=self.max_iter)
         return mixture(reduction.models(search), search.weights_.sort_index())
 
-    def tune(self, rows: Rows, problem: TunedProblem) -> State:
+    def tune(self, rows: Rows, problem: TunedProblem) -> Fit:
         # Fairlearn bounds differences from the overall rate, so its models are weighed again for the goal itself.
         # They only have to surround the optimum, which takes few iterations.
-        training, tuning = problem.hold_out(rows)
+        training, tuning, problem = problem.hold_out(rows)
         reduction = Reduction(training.x, training, problem)
         iterations = min(self.max_iter, 4 if problem.learner.flexible else 8)
         search = reduction.search("ExponentiatedGradient", problem.goal.tolerance / 8, eps=0.3, max_iter=iterations)
-        return mix_models(reduction.models(search), tuning, problem)
-
-    @classmethod
-    def chance(cls, state: State, inputs: Inputs) -> Floats:
-        return mixture_chance(state, inputs.x)
+        return Fit(mix_models(reduction.models(search), tuning, problem))

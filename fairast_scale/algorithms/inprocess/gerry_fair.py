@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairast_scale.algorithms.card import MANY_GROUPS, Card
-from fairast_scale.algorithms.contract import Algorithm
-from fairast_scale.algorithms.data import Inputs, Rows, State, sum_rows_by
-from fairast_scale.algorithms.mixing import mix_models, mixture, mixture_chance
+from fairast_scale.algorithms.data import Fit, Rows, State, sum_rows_by
+from fairast_scale.algorithms.mixing import Mixture, mix_models, mixture
 from fairast_scale.algorithms.newton import curvature, linear
 from fairast_scale.algorithms.problem import Problem, TunedProblem
 from fairast_scale.arrays import Flags, Floats
@@ -25,7 +24,7 @@ def audit(errors: Floats, sizes: Floats, n_rows: int) -> tuple[Flags, float]:
 
 
 @dataclass(kw_only=True, eq=False)
-class GerryFair(Algorithm):
+class GerryFair(Mixture):
     card = Card(
         code="GFC",
         name="Gerry fair classifier",
@@ -47,8 +46,8 @@ class GerryFair(Algorithm):
         settled = self._play(rows, problem, self.gamma)[self.max_iter // 2 :]
         return mixture(settled, np.full(len(settled), 1 / len(settled)))
 
-    def tune(self, rows: Rows, problem: TunedProblem) -> State:
-        return mix_models(self._play(rows, problem, gamma=0.0), rows, problem)
+    def tune(self, rows: Rows, problem: TunedProblem) -> Fit:
+        return Fit(mix_models(self._play(rows, problem, gamma=0.0), rows, problem))
 
     def _play(self, rows: Rows, problem: Problem, gamma: float) -> list[State]:
         # Costs are constant within a group and label, so the learner's least squares is a mix of these solutions.
@@ -69,7 +68,3 @@ class GerryFair(Algorithm):
                 share = audited[members].sum() / audited.sum()
                 charges[:-1, label] += (-1 if label else 1) * self.penalty * (members - share)
         return [{"kind": "linear", "coef": coef} for coef in coefs]
-
-    @classmethod
-    def chance(cls, state: State, inputs: Inputs) -> Floats:
-        return mixture_chance(state, inputs.x)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairast_scale.algorithms.card import RATE_MEASURES, Card
-from fairast_scale.algorithms.contract import Algorithm
-from fairast_scale.algorithms.data import Inputs, Rows, State, keep_columns
+from fairast_scale.algorithms.contract import Scorer
+from fairast_scale.algorithms.data import Fit, Inputs, Rows, State, keep_columns
 from fairast_scale.algorithms.inprocess.reduction import Reduction
 from fairast_scale.algorithms.learners import score
 from fairast_scale.algorithms.problem import Problem, TunedProblem
@@ -17,7 +17,7 @@ _ZOOMS = (1.0, 0.25, 0.06)
 
 
 @dataclass(kw_only=True, eq=False)
-class GridSearch(Algorithm):
+class GridSearch(Scorer):
     """The grid gains a dimension or two with every group, so it is kept to the two sides."""
 
     card = Card(
@@ -33,15 +33,15 @@ class GridSearch(Algorithm):
     grid_size: int = 10
     grid_limit: float = 2.0
 
-    def learn(self, rows: Rows, problem: Problem) -> State:
+    def train(self, rows: Rows, problem: Problem) -> State:
         columns = problem.layout.unprotected()
         reduction = Reduction(keep_columns(rows.x, columns), rows, problem)
         search = reduction.search("GridSearch", grid_size=self.grid_size, grid_limit=self.grid_limit)
-        return {"columns": columns, "model": reduction.models(search)[search.best_idx_], "cutoff": 0.5}
+        return {"columns": columns, "model": reduction.models(search)[search.best_idx_]}
 
-    def tune(self, rows: Rows, problem: TunedProblem) -> State:
+    def tune(self, rows: Rows, problem: TunedProblem) -> Fit:
         columns = problem.layout.unprotected()
-        training, tuning = problem.hold_out(rows)
+        training, tuning, problem = problem.hold_out(rows)
         reduction = Reduction(keep_columns(training.x, columns), training, problem)
         # One grid is too coarse for a tolerance, so finer ones follow around the best point so far.
         size, centre = 13 if problem.aim is Measure.EO and not problem.learner.flexible else 5, None
@@ -53,8 +53,8 @@ class GridSearch(Algorithm):
             cutoffs = [0.5 if problem.approval_rate is None else problem.cutoff(tuning, each) for each in scores]
             best = problem.choose(np.array([tuning.counts(s > c) for s, c in zip(scores, cutoffs, strict=True)]))
             centre = search.lambda_vecs_.iloc[:, best]
-        return {"columns": columns, "model": models[best], "cutoff": cutoffs[best]}
+        return Fit({"columns": columns, "model": models[best], "cutoff": cutoffs[best]})
 
     @classmethod
-    def chance(cls, state: State, inputs: Inputs) -> Floats:
-        return np.asarray(score(state["model"], keep_columns(inputs.x, state["columns"])) > state["cutoff"], np.float64)
+    def scores(cls, state: State, inputs: Inputs) -> Floats:
+        return score(state["model"], keep_columns(inputs.x, state["columns"]))

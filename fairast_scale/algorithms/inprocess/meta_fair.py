@@ -7,7 +7,7 @@ import numpy as np
 
 from fairast_scale.algorithms.card import ONE_PROTECTED, TWO_GROUPS, Card
 from fairast_scale.algorithms.contract import Algorithm
-from fairast_scale.algorithms.data import Inputs, Rows, State, sum_rows_by
+from fairast_scale.algorithms.data import Fit, Inputs, Rows, State, sum_rows_by
 from fairast_scale.algorithms.newton import linear
 from fairast_scale.algorithms.problem import Problem, TunedProblem
 from fairast_scale.arrays import Floats, divide
@@ -58,8 +58,8 @@ class MetaFair(Algorithm):
     def learn(self, rows: Rows, problem: Problem) -> State:
         return self._search(rows, problem, lambda counts: self._meet_tau(counts, problem))
 
-    def tune(self, rows: Rows, problem: TunedProblem) -> State:
-        return self._search(rows, problem, problem.choose)
+    def tune(self, rows: Rows, problem: TunedProblem) -> Fit:
+        return Fit(self._search(rows, problem, problem.choose))
 
     def _search(self, rows: Rows, problem: Problem, choose: Callable[[Floats], int]) -> State:
         densities = fit_densities(rows)
@@ -89,5 +89,7 @@ class MetaFair(Algorithm):
         return int(np.lexsort((-rate(overall, "accuracy"), short, is_constant(overall)))[0])
 
     @classmethod
-    def chance(cls, state: State, inputs: Inputs) -> Floats:
-        return np.asarray(state["weights"] @ posteriors(state["densities"], inputs.x) > state["cutoff"], np.float64)
+    def evaluate(cls, state: State, inputs: Inputs) -> tuple[Floats, Floats]:
+        weights = state["weights"]
+        sums = weights @ posteriors(state["densities"], inputs.x)
+        return ((sums - weights.min()) / np.ptp(weights)).clip(0, 1), np.asarray(sums > state["cutoff"], np.float64)

@@ -41,6 +41,8 @@ class Reduction:
             # Rows of no known group count towards accuracy only.
             labels, all_weights = rows.y.copy(), np.where(rows.y, 1 - self._cost, self._cost) * 2 * unknown
             labels[order], all_weights[order] = y, weights
+            if x is rows.x and problem.learner.flexible:
+                return problem.learner.refit(problem.base.model, x, labels, all_weights)
             latest[0] = problem.learner.fit(x, labels, all_weights, near=latest[0])
             return latest[0]
 

@@ -31,4 +31,4 @@ class Reweighing(Scorer):
 
     def train(self, rows: Rows, problem: Problem) -> State:
         weights = row_weights(rows) ** self.power
-        return {"model": problem.learner.fit(rows.x, rows.y, weights / weights.mean(), problem.base.model)}
+        return {"model": problem.learner.refit(problem.base.model, rows.x, rows.y, weights / weights.mean())}
