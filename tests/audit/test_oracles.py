@@ -134,7 +134,7 @@ def test_a_weighted_risk_score_has_the_auc_of_its_mirror_image(loans):
 
 @pytest.mark.parametrize("rows", [3999, 4000])
 def test_more_distinct_scores_than_are_kept_leave_the_median_exact_and_the_auc_bounded(loans, rows, monkeypatch):
-    monkeypatch.setattr(quantiles, "RUNGS", 200)
+    monkeypatch.setattr(quantiles, "FEW_VALUES", 200)
     skewed = loans[:rows].assign(s=np.exp(loans.income / 1000))
     result = audit(Cut(skewed, [5, 5, 1500]), SPEC, score="s", preset="ll144")
     assert result["audited"]["median"] == skewed.s.median()

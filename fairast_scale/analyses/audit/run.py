@@ -12,11 +12,11 @@ from fairast_scale.aggregate.aggregation import aggregate
 from fairast_scale.aggregate.counts import number_in
 from fairast_scale.aggregate.quantiles import QuantileSketch, Sketch, order_statistics
 from fairast_scale.aggregate.repeats import Identifier
-from fairast_scale.analyses.audit import ll144
-from fairast_scale.analyses.audit.comparison import Comparison, comparisons
 from fairast_scale.analyses.audit.control import controlled
 from fairast_scale.analyses.audit.counts import Counts
+from fairast_scale.analyses.audit.grouping import Grouping, groupings
 from fairast_scale.analyses.audit.options import IMPACT_RATIO, AuditOptions
+from fairast_scale.analyses.audit.presets import ll144
 from fairast_scale.analyses.audit.readers import CutoffReader, breakdown_readers, control_reader
 from fairast_scale.analyses.audit.result import Audit, GroupTable
 from fairast_scale.analyses.audit.scores import Scores
@@ -71,7 +71,7 @@ def _audit(table: Table, snapshot: Snapshot, spec: Spec, options: AuditOptions, 
         raise InputError(f"No row has both a usable {audited['role']} and a weight above 0, so none can be audited.")
     if identifier and repeats:
         counts = counts.discount_repeats(snapshot, identifier, spec.protected)
-    compared = comparisons(counts, spec, options)
+    compared = groupings(counts, spec, options)
     scores = Scores(snapshot, sketch, counts, compared[-1], weight, options.lower_is_better) if sketch else None
     if scores and counts.label:
         scores.check_direction(counts)
@@ -86,7 +86,7 @@ def _audit(table: Table, snapshot: Snapshot, spec: Spec, options: AuditOptions, 
         )
     found: dict[str, Any] = {}
     if searching:
-        from fairast_scale.analyses.audit.search import search
+        from fairast_scale.analyses.audit.search.run import search
 
         found, search_notes = search(table, snapshot, spec, options, counts)
         notes += search_notes
@@ -148,16 +148,16 @@ def _require_scores(sketch: QuantileSketch) -> None:
 
 
 def _table(
-    comparison: Comparison, counts: Counts, scores: Scores | None, n_tables: int, options: AuditOptions
+    grouping: Grouping, counts: Counts, scores: Scores | None, n_tables: int, options: AuditOptions
 ) -> GroupTable:
     extras: dict[str, Any] = {}
     if scores:
-        extras["score"] = scores.of(comparison)
+        extras["score"] = scores.of(grouping)
     if options.control:
-        extras["control"] = controlled(counts, comparison, options.control)
+        extras["control"] = controlled(counts, grouping, options.control)
     if options.preset:
-        extras["excludable"] = comparison.excludable
-    return build_table(comparison, counts.label is not None, n_tables, options.limits, extras)
+        extras["excludable"] = grouping.excludable
+    return build_table(grouping, counts.label is not None, n_tables, options.limits, extras)
 
 
 def _verdict(tables: Sequence[GroupTable]) -> str:
@@ -171,7 +171,7 @@ def _verdict(tables: Sequence[GroupTable]) -> str:
 
 
 def _notes(
-    compared: Sequence[Comparison], controls: Sequence[LevelReader], spec: Spec, options: AuditOptions
+    compared: Sequence[Grouping], controls: Sequence[LevelReader], spec: Spec, options: AuditOptions
 ) -> list[str]:
     notes = [
         f"Column {each.groups.columns[0]!r} has fewer than two known groups, so it shows nothing either way."

@@ -13,8 +13,8 @@ from fairast_connectors.table import Snapshot
 from fairast_scale.aggregate.batch import By, bin_of
 from fairast_scale.aggregate.quantiles import QuantileSketch
 from fairast_scale.aggregate.sums import Grouped, SumBy
-from fairast_scale.analyses.audit.comparison import Comparison
 from fairast_scale.analyses.audit.counts import Counts
+from fairast_scale.analyses.audit.grouping import Grouping
 from fairast_scale.arrays import Codes, Floats, divide
 from fairast_scale.schema.cells import sum_by
 from fairast_scale.schema.groups import Groups
@@ -108,7 +108,7 @@ class Scores:
         snapshot: Snapshot,
         sketch: QuantileSketch,
         counts: Counts,
-        finest: Comparison,
+        finest: Grouping,
         weight: Number | None,
         lower_is_better: bool,
     ) -> None:
@@ -116,12 +116,12 @@ class Scores:
         self._finest, self._labelled, self._lower_is_better = finest, counts.label is not None, lower_is_better
         self._totals: _Totals = self.plan.run(snapshot, "Scoring")
 
-    def of(self, comparison: Comparison) -> dict[str, Any]:
+    def of(self, grouping: Grouping) -> dict[str, Any]:
         """Return the figures for each group of a table. Those that need the truth come with a label only."""
         group = np.zeros(len(self._finest.groups), np.intp)
-        group[self._finest.cell_group] = comparison.cell_group
-        totals = self._totals.regroup(group, len(comparison.groups))
-        figures = self._means(totals, comparison)
+        group[self._finest.cell_group] = grouping.cell_group
+        totals = self._totals.regroup(group, len(grouping.groups))
+        figures = self._means(totals, grouping)
         return {**figures, **self._auc(totals), **self._calibration(totals)} if self._labelled else figures
 
     def check_direction(self, counts: Counts) -> None:
@@ -141,10 +141,10 @@ class Scores:
                 "If the score really was used this way, audit it without --label."
             )
 
-    def _means(self, totals: _Totals, comparison: Comparison) -> dict[str, Any]:
+    def _means(self, totals: _Totals, grouping: Grouping) -> dict[str, Any]:
         """The standardised difference is Cohen's d, over the pooled standard deviation."""
         weight, first, second = totals.moments.T
-        mean, size, other = divide(first, weight), comparison.sums.selection.size, comparison.reference
+        mean, size, other = divide(first, weight), grouping.sums.selection.size, grouping.reference
         squares = np.maximum(divide(second, weight) - mean**2, 0) * size
         pooled = np.sqrt(divide(squares + squares[other], np.maximum(size + size[other] - 2, 0)))
         difference = np.where(other >= 0, divide(mean - mean[other], pooled), np.nan)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fairast_scale.analyses.audit.comparison import Comparison
+from fairast_scale.analyses.audit.grouping import Grouping
 from fairast_scale.analyses.audit.rates import ErrorRates, SelectionRates
 from fairast_scale.analyses.audit.result import GroupAudit, GroupTable, findings_of
 from fairast_scale.analyses.audit.topic import Columns, Topic
@@ -16,16 +16,16 @@ from fairast_scale.stats.verdicts import DISPARITY, overall
 
 
 def build_table(
-    comparison: Comparison, labelled: bool, n_tables: int, limits: Mapping[str, float], extras: Columns
+    grouping: Grouping, labelled: bool, n_tables: int, limits: Mapping[str, float], extras: Columns
 ) -> GroupTable:
-    topics: list[Topic] = [SelectionRates(comparison.sums.selection)]
+    topics: list[Topic] = [SelectionRates(grouping.sums.selection)]
     if labelled:
-        topics.append(ErrorRates(comparison.sums))
-    return judge_table(comparison, topics, n_tables, limits, extras)
+        topics.append(ErrorRates(grouping.sums))
+    return judge_table(grouping, topics, n_tables, limits, extras)
 
 
 def judge_table(
-    grouping: Comparison, topics: Sequence[Topic], n_tables: int, limits: Mapping[str, float], extras: Columns
+    grouping: Grouping, topics: Sequence[Topic], n_tables: int, limits: Mapping[str, float], extras: Columns
 ) -> GroupTable:
     """The tables of an audit share its 5% chance of a false alarm equally, as do the tests within a table."""
     n_tests = sum(topic.count_tests(grouping.comparisons) for topic in topics)

@@ -14,11 +14,11 @@ from fairast_scale.aggregate.counts import number_in, read_weights
 from fairast_scale.aggregate.repeats import Identifier
 from fairast_scale.aggregate.sample import held, sample_rows
 from fairast_scale.aggregate.sums import null_as_zero
-from fairast_scale.analyses.audit.conditions import Coded
 from fairast_scale.analyses.audit.counts import Counts
 from fairast_scale.analyses.audit.options import IMPACT_RATIO, AuditOptions
 from fairast_scale.analyses.audit.result import Proxy, Subgroup
-from fairast_scale.analyses.audit.subgroups import SubgroupSearch
+from fairast_scale.analyses.audit.search.conditions import Coded
+from fairast_scale.analyses.audit.search.subgroups import SubgroupSearch
 from fairast_scale.arrays import Flags
 from fairast_scale.schema.features import Feature
 from fairast_scale.schema.hashing import hash_identifiers, uniform
@@ -45,11 +45,11 @@ def search(
         return {}, [f"Proxies and subgroups were not searched for, as that takes {LEAST_ROWS} rows."]
     size = min(options.search_rows, SAMPLE_CELLS // len(snapshot.schema))
     rows = sample_rows(table, snapshot, total, size, options.seed)
-    census = summarise_table(held(rows), spec, rows.column_names, spec.protected[:1])
+    summary = summarise_table(held(rows), spec, rows.column_names, spec.protected[:1])
     outcomes = {options.decision: "decision", options.score: "score", options.weight: "weight"}
-    roles = Roles.assign(table, spec, census.columns, census.rows, outcomes)
+    roles = Roles.assign(table, spec, summary.columns, summary.rows, outcomes)
     protected = [Coded.of_levels(rows, counts.cells.column(column)[0]) for column in spec.protected]
-    features = [Coded.of_feature(rows, _feature(column, spec, roles, census)) for column in roles.features]
+    features = [Coded.of_feature(rows, _feature(column, spec, roles, summary)) for column in roles.features]
     decision = counts.decision.encode(rows)
     weights = (
         null_as_zero(read_weights(rows, number_in(options.weight, spec))) if options.weight else np.ones(len(rows))
@@ -72,8 +72,8 @@ def search(
     return found, [sampled] if len(rows) < total else []
 
 
-def _feature(column: str, spec: Spec, roles: Roles, census: TableStats) -> Feature:
-    return Feature(LevelReader.of(column, spec), roles.kinds[column] == NUMERICAL, census.columns[column].numeric)
+def _feature(column: str, spec: Spec, roles: Roles, summary: TableStats) -> Feature:
+    return Feature(LevelReader.of(column, spec), roles.kinds[column] == NUMERICAL, summary.columns[column].numeric)
 
 
 def _first_half(rows: pa.Table, identifier: str | None, seed: int) -> Flags:

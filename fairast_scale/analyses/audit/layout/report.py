@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fairast_scale.analyses.audit import layout_ll144
-from fairast_scale.analyses.audit.layout_tables import (
+from fairast_scale.analyses.audit.layout import ll144
+from fairast_scale.analyses.audit.layout.tables import (
     Entry,
     further_sections,
     rates_section,
@@ -35,7 +35,7 @@ _ERRORS = {
 
 def lay_out(result: Mapping[str, Any]) -> Document:
     if result["ll144"]:
-        return layout_ll144.lay_out(result)
+        return ll144.lay_out(result)
     rates = [rates_section(table, result) for table in result["tables"]]
     return Document(
         f"Audit of {result['audited']['column']} in {result['source']}",

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fairast_scale.analyses.audit.comparison import Comparison
+from fairast_scale.analyses.audit.grouping import Grouping
 from fairast_scale.analyses.audit.options import AuditOptions
 from fairast_scale.options import flag
 from fairast_scale.schema.spec import Spec
@@ -27,7 +27,7 @@ def beyond_median(middle: tuple[float, float], lower_is_better: bool) -> float:
     return float(np.nextafter(middle[1], -np.inf) if lower_is_better else np.nextafter(middle[0], np.inf))
 
 
-def summary(spec: Spec, options: AuditOptions, tables: Sequence[Comparison], repeats: int | None) -> dict[str, Any]:
+def summary(spec: Spec, options: AuditOptions, tables: Sequence[Grouping], repeats: int | None) -> dict[str, Any]:
     """Return the facts of the public summary that are in no table, and what it still lacks."""
     lacking = [f"{what} ({flag(name)})" for name, what in _REQUIRED.items() if not getattr(options, name)]
     if len(spec.protected) < 2:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from fairast_scale.analyses.audit.conditions import Coded
 from fairast_scale.analyses.audit.result import Subgroup
+from fairast_scale.analyses.audit.search.conditions import Coded
 from fairast_scale.arrays import Codes, Flags, Floats, divide
 from fairast_scale.stats.inference import ALPHA, Proportions, p_value, ratio_interval
 
@@ -20,7 +20,7 @@ MOST_GROUPS = 24
 MOST_CONDITIONS = 3
 MOST_REPORTED = 5
 LEAST_ROWS = 20
-"""On each side of a comparison, in the half that is searched."""
+"""On each side of a grouping, in the half that is searched."""
 CONFIRMATION_ALPHA = 0.005
 """For each measure. It is strict, so that the search adds little to the audit's chance of a false alarm."""
 CAUTION = 3.0
@@ -34,7 +34,7 @@ class _Candidate:
     protected: Coded
     level: int
     conditions: tuple[tuple[Coded, int], ...]
-    merit: float
+    priority: float
 
     def context(self) -> Flags:
         met = np.ones(len(self.protected.codes), bool)
@@ -61,7 +61,7 @@ class SubgroupSearch:
         """Search the given rows. ``limit`` bounds the ratio of selection rates, or the gap in another rate."""
         searched, fresh = rows & self.first_half, rows & ~self.first_half
         grown = [self._grow(feature, level, searched) for feature, level in self._largest_groups(searched)]
-        finalists = _distinct(sorted((each for each in grown if each.merit > 0), key=lambda each: -each.merit))
+        finalists = _distinct(sorted((each for each in grown if each.priority > 0), key=lambda each: -each.priority))
         checked = [self._check(each, fresh, measure, len(finalists)) for each in finalists]
         return [
             each
@@ -85,7 +85,7 @@ class SubgroupSearch:
         at = np.flatnonzero(rows & (protected.codes < len(protected.values)))
         others = [each for each in (*self.protected, *self.features) if each is not protected]
         path: tuple[tuple[Coded, int], ...] = ()
-        best = _Candidate(protected, level, path, self._merit(side, at))
+        best = _Candidate(protected, level, path, self._priority(side, at))
         while others and len(path) < MOST_CONDITIONS:
             conditions, z = _widening(others, at, side[at], self.weights[at])
             if z.max() <= 0:
@@ -93,11 +93,11 @@ class SubgroupSearch:
             feature, condition = others[conditions[z.argmax(), 0]], int(conditions[z.argmax(), 1])
             path, at = (*path, (feature, condition)), at[feature.meets(condition)[at]]
             significant = z.max() > -ndtri(ALPHA / MOST_GROUPS / np.count_nonzero(z))
-            if significant and (merit := self._merit(side, at)) > LEAST_GAIN * max(best.merit, 0):
-                best = _Candidate(protected, level, path, merit)
+            if significant and (priority := self._priority(side, at)) > LEAST_GAIN * max(best.priority, 0):
+                best = _Candidate(protected, level, path, priority)
         return best
 
-    def _merit(self, side: Codes, at: Codes) -> float:
+    def _priority(self, side: Codes, at: Codes) -> float:
         gap, variance, ample = _gaps(_totals(side[at], self.weights[at]))
         return float((gap - CAUTION * np.sqrt(variance))[0, 0]) if ample[0] else -np.inf
 

@@ -25,7 +25,7 @@ EXCLUDABLE_SHARE = 0.02
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Grouping:
     """The groups of one table. Each is compared with the reference of its slice of the ``--by`` columns."""
 
     within: Sequence[str]
@@ -51,15 +51,15 @@ class Comparison:
         return np.asarray((self.reference >= 0) & ~self.comparisons.is_reference)
 
 
-def comparisons(counts: Counts, spec: Spec, options: AuditOptions) -> list[Comparison]:
+def groupings(counts: Counts, spec: Spec, options: AuditOptions) -> list[Grouping]:
     """Compare by each protected column, each pair of them and all together; then again within ``--by``."""
     protected = tuple(spec.protected)
     everyone, _ = Groups.of(counts.cells, protected)
     everyone.named_sides(spec, everyone.known)  # Refuses a group that is empty, or on both sides.
-    groupings = dict.fromkeys([*combinations(protected, 1), *combinations(protected, 2), protected])
+    combined = dict.fromkeys([*combinations(protected, 1), *combinations(protected, 2), protected])
     found, entries = [], 0
     for within in dict.fromkeys([(), tuple(options.by)]):
-        for columns in groupings:
+        for columns in combined:
             found.append(_compare(counts, within, columns, spec, options))
             if (entries := entries + len(found[-1].groups)) > MAX_ENTRIES:
                 raise InputError(
@@ -71,7 +71,7 @@ def comparisons(counts: Counts, spec: Spec, options: AuditOptions) -> list[Compa
 
 def _compare(
     counts: Counts, within: Sequence[str], columns: Sequence[str], spec: Spec, options: AuditOptions
-) -> Comparison:
+) -> Grouping:
     groups, cell_group = Groups.of(counts.cells, [*within, *columns])
     sums = counts.by(cell_group, len(groups))
     rows, selection = sums.group_rows, sums.selection
@@ -98,7 +98,7 @@ def _compare(
     named = rivals < in_slice(eligible)
     reference = np.where(included & eligible[reference], reference, -1)
     compared = MultipleComparisons(slices, reference, named & (rivals == 1), known, rows, large)
-    return Comparison(within, groups, cell_group, sums, compared, excludable, named)
+    return Grouping(within, groups, cell_group, sums, compared, excludable, named)
 
 
 def _fits(groups: Groups, descriptions: Sequence[Mapping[str, Any]]) -> Codes:

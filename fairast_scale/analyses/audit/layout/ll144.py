@@ -5,7 +5,7 @@ It is public, so it names neither the source nor the settings, and shows no prox
 
 from collections.abc import Iterator
 
-from fairast_scale.analyses.audit.layout_tables import Entry, heading, value_name
+from fairast_scale.analyses.audit.layout.tables import Entry, heading, value_name
 from fairast_scale.report.document import (
     Block,
     Bullets,

@@ -1,0 +1,1 @@
+"""The figures that a law has employers publish."""

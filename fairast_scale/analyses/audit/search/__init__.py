@@ -1,0 +1,1 @@
+"""Where a bias hides: proxies and ill-treated subgroups, from a sample."""
