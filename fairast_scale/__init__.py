@@ -1,32 +1,45 @@
 """Audit tables of people for bias, and find the mitigation that suits them."""
 
-from fairast_connectors.runtime.errors import InputError, RunError
-from fairast_scale.api import (
-    audit,
-    compare,
-    individual_fairness,
-    load_model,
-    mitigate,
-    predict,
-    profile,
-    read,
-    recommend,
-)
-from fairast_scale.schema.spec import Spec
+from importlib import import_module
+from typing import Any
+
 from fairast_scale.version import __version__
 
-__all__ = [
-    "InputError",
-    "RunError",
-    "Spec",
-    "__version__",
-    "audit",
-    "compare",
-    "individual_fairness",
-    "load_model",
-    "mitigate",
-    "predict",
-    "profile",
-    "read",
-    "recommend",
-]
+EXPORTS = {
+    "fairast_scale.schema.spec": ["Spec"],
+    "fairast_scale.api": [
+        "read",
+        "profile",
+        "audit",
+        "individual_fairness",
+        "recommend",
+        "compare",
+        "mitigate",
+        "load_model",
+        "predict",
+    ],
+    "fairast_connectors.table": ["Table"],
+    "fairast_scale.model.fitted": ["Model"],
+    "fairast_scale.analyses.result": ["Result"],
+    "fairast_scale.analyses.profile.result": ["Profile"],
+    "fairast_scale.analyses.audit.result": ["Audit", "GroupTable", "GroupAudit"],
+    "fairast_scale.analyses.individual.result": ["IndividualFairness"],
+    "fairast_scale.analyses.recommend.results": ["Recommendation", "Comparison", "Mitigation"],
+    "fairast_scale.analyses.predict.run": ["Prediction"],
+    "fairast_connectors.runtime.errors": ["InputError", "RunError"],
+}
+"""Each public name by its module, which is imported when the name is first used."""
+
+__all__ = ["__version__"]
+__all__ += [name for names in EXPORTS.values() for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in EXPORTS.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

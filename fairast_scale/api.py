@@ -1,19 +1,23 @@
 """The Python API. Each call imports what it needs, so that importing the package stays quick.
 
-``source`` is whatever `read` returns or accepts. Options have the command line's names, with
-underscores. Calls use the active Dask client if there is one, and never change their input.
+Options have the command line's names, with underscores. `takes` turns their declarations into keywords, and
+``python -m docs.reference`` writes those into the package's type stub and the reference page.
 """
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import os
+from collections.abc import Callable, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import fairast_connectors
 from fairast_scale.analyses.audit.options import AuditOptions
 from fairast_scale.analyses.individual.options import IndividualOptions
 from fairast_scale.cluster import check_cluster
+from fairast_scale.options import Options
 from fairast_scale.schema.spec import Spec
+from fairast_scale.signatures import takes
 from fairast_scale.source import SourceOptions
 from fairast_scale.training.options import CompareOptions, RecommendOptions, TrainingOptions
 
@@ -24,59 +28,193 @@ if TYPE_CHECKING:
     from fairast_scale.analyses.predict.run import Prediction
     from fairast_scale.analyses.profile.result import Profile
     from fairast_scale.analyses.recommend.results import Comparison, Mitigation, Recommendation
+    from fairast_scale.analyses.result import Result
     from fairast_scale.model.fitted import Model
 
+Found = TypeVar("Found", bound="Result")
 
-def read(source: Any, **options: Any) -> Table:
-    """Locate a table without reading it: a path, glob, object-store or SQLAlchemy URL, or a dataframe.
 
-    The options are those of `SourceOptions`: ``table``, ``query``, ``where`` and so on.
+@takes(SourceOptions)
+def read(source: object, **options: Any) -> Table:
+    """Locate a table without reading it.
+
+    Parameters
+    ----------
+    source : str, path, dataframe or Engine
+        A file, folder, glob, object-store URL or database URL; a pandas, Dask or Arrow table; a SQLAlchemy engine.
+
+    Returns
+    -------
+    Table
+        Every other call takes it as its source. Its ``compute()`` gives pandas, and its ``to_dask()`` Dask.
+
+    Examples
+    --------
+    >>> homeowners = fs.read("loans.parquet", where="homeowner")
     """
     check_cluster()
     given = {name: value for name, value in SourceOptions.of(options).to_dict().items() if value is not None}
     return fairast_connectors.read(source, **given)
 
 
-def profile(source: Any, spec: Spec) -> Profile:
-    """Summarise the columns, and the label's base rate in each group."""
+def _analyse(analysis: Callable[..., Found], source: object, *arguments: Spec | Options) -> Found:
+    table = read(source)
+    result = analysis(table, *arguments)
+    object.__setattr__(result, "source_version", table.version)
+    return result
+
+
+@takes(Options)
+def profile(source: object, spec: Spec) -> Profile:
+    """Summarise the columns, and the label's base rate in each group.
+
+    Parameters
+    ----------
+    source : Table, or whatever `read` takes
+        The people, one to a row.
+    spec : Spec
+        The roles of the columns.
+
+    Returns
+    -------
+    Profile
+
+    Examples
+    --------
+    >>> spec = fs.Spec(label="repaid", favorable="yes", protected="sex")
+    >>> fs.profile("loans.parquet", spec).disparate_impact
+    """
     from fairast_scale.analyses.profile.result import profile_table
 
-    return profile_table(read(source), spec)
+    return _analyse(profile_table, source, spec)
 
 
-def audit(source: Any, spec: Spec, **options: Any) -> Audit:
-    """Test decisions already made for disparities between groups. See `AuditOptions`."""
+@takes(AuditOptions)
+def audit(source: object, spec: Spec, **options: Any) -> Audit:
+    """Test decisions, scores or amounts for disparities between groups.
+
+    Parameters
+    ----------
+    source : Table, or whatever `read` takes
+        The people, one to a row.
+    spec : Spec
+        The roles of the columns.
+
+    Returns
+    -------
+    Audit
+        Its ``verdict`` is the headline, and its ``tables`` hold each group's figures.
+
+    Examples
+    --------
+    >>> spec = fs.Spec(favorable="yes", protected=["sex", "ethnicity"])
+    >>> fs.audit("loans.parquet", spec, decision="approved").verdict
+    """
     from fairast_scale.analyses.audit.run import audit_table
 
-    return audit_table(read(source), spec, AuditOptions.of(options))
+    return _analyse(audit_table, source, spec, AuditOptions.of(options))
 
 
-def individual_fairness(source: Any, spec: Spec, **options: Any) -> IndividualFairness:
-    """Measure whether similar people get the same outcome. See `IndividualOptions`."""
+@takes(IndividualOptions)
+def individual_fairness(source: object, spec: Spec, **options: Any) -> IndividualFairness:
+    """Measure whether similar people get the same outcome.
+
+    Parameters
+    ----------
+    source : Table, or whatever `read` takes
+        The people, one to a row.
+    spec : Spec
+        The roles of the columns.
+
+    Returns
+    -------
+    IndividualFairness
+
+    Examples
+    --------
+    >>> spec = fs.Spec(favorable="yes", protected="sex", exclude=["score", "repaid"])
+    >>> print(fs.individual_fairness("loans.parquet", spec, decision="approved"))
+    """
     from fairast_scale.analyses.individual.run import measure_table
 
-    return measure_table(read(source), spec, IndividualOptions.of(options))
+    return _analyse(measure_table, source, spec, IndividualOptions.of(options))
 
 
-def recommend(source: Any, spec: Spec, **options: Any) -> Recommendation:
-    """Race the mitigation algorithms that suit the table, and test the best. See `RecommendOptions`."""
+@takes(RecommendOptions)
+def recommend(source: object, spec: Spec, **options: Any) -> Recommendation:
+    """Race the mitigation algorithms that suit the table, and test the best.
+
+    Parameters
+    ----------
+    source : Table, or whatever `read` takes
+        The people, one to a row.
+    spec : Spec
+        The roles of the columns. It must name a label.
+
+    Returns
+    -------
+    Recommendation
+        Its ``recommendations`` are in order of merit, and its ``model`` is the first, as it was tested.
+
+    Examples
+    --------
+    >>> spec = fs.Spec(label="repaid", favorable="yes", protected="sex", exclude="score")
+    >>> print(fs.recommend("loans.parquet", spec, measure="SP", decision="approved"))
+    """
     from fairast_scale.analyses.recommend.run import recommend_for
 
-    return recommend_for(read(source), spec, RecommendOptions.of(options))
+    return _analyse(recommend_for, source, spec, RecommendOptions.of(options))
 
 
-def compare(source: Any, spec: Spec, **options: Any) -> Comparison:
-    """Measure every algorithm and the baseline over repeated 70/30 splits. See `CompareOptions`."""
+@takes(CompareOptions)
+def compare(source: object, spec: Spec, **options: Any) -> Comparison:
+    """Measure algorithms and the baseline over repeated 70/30 splits.
+
+    Parameters
+    ----------
+    source : Table, or whatever `read` takes
+        The people, one to a row.
+    spec : Spec
+        The roles of the columns. It must name a label.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> spec = fs.Spec(label="repaid", favorable="yes", protected="sex", exclude=["score", "approved"])
+    >>> fs.compare("loans.parquet", spec, measure="SP", algorithm=["Rew", "CR"]).to_frame()
+    """
     from fairast_scale.analyses.recommend.compare import compare_on
 
-    return compare_on(read(source), spec, CompareOptions.of(options))
+    return _analyse(compare_on, source, spec, CompareOptions.of(options))
 
 
-def mitigate(source: Any, spec: Spec, **options: Any) -> Mitigation:
-    """Fit and test one ``algorithm``. The result's ``model`` predicts and can be saved. See `TrainingOptions`."""
+@takes(TrainingOptions)
+def mitigate(source: object, spec: Spec, **options: Any) -> Mitigation:
+    """Fit and test one algorithm.
+
+    Parameters
+    ----------
+    source : Table, or whatever `read` takes
+        The people, one to a row.
+    spec : Spec
+        The roles of the columns. It must name a label.
+
+    Returns
+    -------
+    Mitigation
+        Its ``model`` predicts, and can be saved.
+
+    Examples
+    --------
+    >>> spec = fs.Spec(label="repaid", favorable="yes", protected="sex", exclude=["score", "approved"])
+    >>> fs.mitigate("loans.parquet", spec, measure="SP", algorithm="Rew").model.save("model.json")
+    """
     from fairast_scale.analyses.recommend.mitigate import mitigate_with
 
-    return mitigate_with(read(source), spec, TrainingOptions.of(options))
+    return _analyse(mitigate_with, source, spec, TrainingOptions.of(options))
 
 
 def load_model(path: str | Path, *, trust: tuple[str, ...] = ()) -> Model:
