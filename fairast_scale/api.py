@@ -217,15 +217,53 @@ def mitigate(source: object, spec: Spec, **options: Any) -> Mitigation:
     return _analyse(mitigate_with, source, spec, TrainingOptions.of(options))
 
 
-def load_model(path: str | Path, *, trust: tuple[str, ...] = ()) -> Model:
-    """Open a saved model. ``trust`` names the types of your own classifier that skops may rebuild."""
+@takes(Options)
+def load_model(path: str | PathLike[str], *, trust: Sequence[str] = ()) -> Model:
+    """Open a saved model.
+
+    Parameters
+    ----------
+    path : str or path
+        A file that `mitigate` or `recommend` saved.
+    trust : list of str, optional
+        The types of your own classifier that skops may rebuild.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> fs.load_model("model.json").predict("loans.parquet")
+    """
     from fairast_scale.model.file import load
 
-    return load(str(path), trust)
+    return load(os.fspath(path), trust)
 
 
-def predict(model: Model, source: Any, output: str | Path, *, id: str | None = None) -> Prediction:
-    """Write a model's decisions for a table of any size to Parquet or CSV, whole or not at all."""
+@takes(Options)
+def predict(model: Model, source: object, output: str | PathLike[str], *, id: str | None = None) -> Prediction:
+    """Write a model's decisions for a table of any size, whole or not at all.
+
+    Parameters
+    ----------
+    model : Model
+        From `load_model`, or a result's ``model``.
+    source : Table, or whatever `read` takes
+        The people to decide on.
+    output : str or path
+        A Parquet or CSV file, or a folder.
+    id : str, optional
+        The identifier, if it is not the one seen in training.
+
+    Returns
+    -------
+    Prediction
+
+    Examples
+    --------
+    >>> print(fs.predict(fs.load_model("model.json"), "loans.parquet", "decisions.parquet"))
+    """
     from fairast_scale.analyses.predict.run import write_decisions
 
-    return write_decisions(model, read(source), str(output), id)
+    return write_decisions(model, read(source), os.fspath(output), id)

@@ -1,4 +1,4 @@
-"""A seeded synthetic lending table of any size, with a planted bias against women and one ethnic group."""
+"""Seeded synthetic tables of loans, job applicants and pay, each with a bias against women and one ethnic group."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -52,9 +52,6 @@ def write_lending_table(
 def _block(start: int, n: int, seed: int, bias: float, decisions: bool, wanted: Sequence[str] = ()) -> pa.Table:
     rng = np.random.default_rng([seed, start])
 
-    def words(names: str, codes: np.ndarray) -> pa.Array:
-        return pa.array(names.split()).take(codes.astype(np.int8))
-
     female = rng.random(n) < 0.45
     ethnicity = rng.choice(4, n, p=[0.6, 0.2, 0.12, 0.08])
     burden = bias * (female + 0.7 * (ethnicity == 1))
@@ -68,19 +65,75 @@ def _block(start: int, n: int, seed: int, bias: float, decisions: bool, wanted: 
     merit = 1.1 * credit + 1.2 * log_income - 3 * (debt - 0.29) + 0.03 * (years - 10) - 0.3 * (job == 0)
     columns = {
         "applicant_id": np.arange(start + 1, start + n + 1),
-        "sex": words("M F", female),
-        "ethnicity": words("A B C D", ethnicity),
+        "sex": _words("M F", female),
+        "ethnicity": _words("A B C D", ethnicity),
         "age": age,
         "income": np.round(52_000 * np.exp(log_income), 2),
         "credit_score": np.clip(np.round(680 + 60 * credit), 300, 850).astype(np.int64),
         "debt_ratio": debt.round(3),
         "years_employed": pa.array(years.astype(np.int64), mask=rng.random(n) < 0.02),
-        "employment": words("part_time salaried hourly self_employed contract", job),
-        "purpose": words("car home education business consolidation", rng.integers(0, 5, n)),
+        "employment": _words("part_time salaried hourly self_employed contract", job),
+        "purpose": _words("car home education business consolidation", rng.integers(0, 5, n)),
         "homeowner": rng.random(n) < 0.2 + 0.008 * (age - 20) + 0.1 * np.tanh(ability),
-        "repaid": words("no yes", merit + 0.8 - 0.5 * burden + rng.logistic(size=n) > 0),
+        "repaid": _words("no yes", merit + 0.8 - 0.5 * burden + rng.logistic(size=n) > 0),
     }
     if decisions:
         score = (1 / (1 + np.exp(0.4 * burden - merit - 0.8 - rng.normal(0, 0.4, n)))).round(4)
-        columns |= {"score": score, "approved": words("no yes", score >= 0.5)}
+        columns |= {"score": score, "approved": _words("no yes", score >= 0.5)}
     return pa.table(columns).select(wanted or list(columns))
+
+
+def hiring_table(rows: int, seed: int = 0) -> pa.Table:
+    """Make job applicants. The screening tool marks down ethnicity B, and the interview marks down women."""
+    rng = np.random.default_rng([seed, 1])
+    female, ethnicity = rng.random(rows) < 0.48, rng.choice(4, rows, p=[0.55, 0.22, 0.15, 0.08])
+    skill, years = rng.normal(size=rows), rng.poisson(6, rows)
+    score = 60 + 10 * skill + 0.8 * (years - 6) - 5 * (ethnicity == 1) + rng.normal(0, 6, rows)
+    screened = score.round() >= 60
+    interviewed = screened & (rng.random(rows) < 0.7)
+    hired = interviewed & (0.6 * skill - 0.5 * female + rng.normal(size=rows) > 0.3)
+    columns = {
+        "applicant_id": np.arange(1, rows + 1),
+        "sex": _words("M F", female),
+        "ethnicity": _words("A B C D", ethnicity),
+        "department": _words("sales support engineering", rng.integers(0, 3, rows)),
+        "years_experience": years,
+        "score": score.round().clip(0, 100).astype(np.int64),
+        "stage": _words("applied screened interviewed hired", np.sum([screened, interviewed, hired], axis=0)),
+        "hired": _words("no yes", hired),
+    }
+    return pa.table(columns)
+
+
+def payroll_table(rows: int, seed: int = 0) -> pa.Table:
+    """Make employees. Women hold lower grades, and like for like are paid 3% less: in sales, 7% less."""
+    rng = np.random.default_rng([seed, 2])
+    female, ethnicity = rng.random(rows) < 0.48, rng.choice(4, rows, p=[0.55, 0.22, 0.15, 0.08])
+    category, tenure = rng.integers(0, 4, rows), rng.gamma(2, 3.5, rows).round(1)
+    grade = np.clip(2.4 + 0.1 * tenure - 0.4 * female - 0.2 * (ethnicity == 1) + rng.normal(size=rows), 1, 6).round()
+    log_pay = 0.16 * grade + 0.008 * tenure + np.array([0.05, 0, 0.25, -0.1])[category] + rng.normal(0, 0.08, rows)
+    salary = 28_000 * np.exp(log_pay - np.where(category == 0, 0.07, 0.03) * female)
+    bonus = salary * rng.beta(2, 20, rows) * (rng.random(rows) < 0.2 + 0.12 * grade)
+    columns = {
+        "employee_id": np.arange(1, rows + 1),
+        "sex": _words("M F", female),
+        "ethnicity": _words("A B C D", ethnicity),
+        "category": _words("sales support engineering operations", category),
+        "grade": _words("G1 G2 G3 G4 G5 G6", grade - 1),
+        "tenure": tenure,
+        "salary": salary.round(),
+        "bonus": bonus.round(),
+    }
+    return pa.table(columns)
+
+
+DEMO_TABLES = {
+    "loans.parquet": partial(lending_table, 20_000, decisions=True),
+    "applicants.csv": partial(hiring_table, 12_000),
+    "payroll.csv": partial(payroll_table, 4_000),
+}
+"""The files that the manual's guides use, and how each is made."""
+
+
+def _words(names: str, codes: np.ndarray) -> pa.Array:
+    return pa.array(names.split()).take(codes.astype(np.int8))

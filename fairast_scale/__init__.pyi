@@ -1,0 +1,492 @@
+# Written by `python -m docs.reference`. Change api.py or the options, and run that again.
+
+from collections.abc import Sequence
+from os import PathLike
+
+from fairast_connectors.runtime.errors import InputError as InputError
+from fairast_connectors.runtime.errors import RunError as RunError
+from fairast_connectors.table import Table as Table
+from fairast_scale.analyses.audit.result import Audit as Audit
+from fairast_scale.analyses.audit.result import GroupAudit as GroupAudit
+from fairast_scale.analyses.audit.result import GroupTable as GroupTable
+from fairast_scale.analyses.individual.result import IndividualFairness as IndividualFairness
+from fairast_scale.analyses.predict.run import Prediction as Prediction
+from fairast_scale.analyses.profile.result import Profile as Profile
+from fairast_scale.analyses.recommend.results import Comparison as Comparison
+from fairast_scale.analyses.recommend.results import Mitigation as Mitigation
+from fairast_scale.analyses.recommend.results import Recommendation as Recommendation
+from fairast_scale.analyses.result import Result as Result
+from fairast_scale.model.fitted import Model as Model
+from fairast_scale.schema.spec import Spec as Spec
+
+__version__: str
+EXPORTS: dict[str, list[str]]
+
+def read(
+    source: object,
+    *,
+    table: str | None = None,
+    query: str | None = None,
+    where: str | None = None,
+    connections: int | None = None,
+    decimal: str | None = None,
+    date_format: str | None = None,
+    encoding: str | None = None,
+) -> Table:
+    """Locate a table without reading it.
+
+    Parameters
+    ----------
+    source : str, path, dataframe or Engine
+        A file, folder, glob, object-store URL or database URL; a pandas, Dask or Arrow table; a SQLAlchemy engine.
+    table : str, optional
+        The table or view to read from a database.
+    query : str, optional
+        A SELECT statement to read instead of a table.
+    where : str, optional
+        A SQL condition that rows must meet. It works on files too.
+    connections : int, optional
+        The most connections that read at once.
+    decimal : '.' or ',', optional
+        The decimal mark of a CSV file, if it is ambiguous.
+    date_format : str, optional
+        How a CSV file spells dates, if it is ambiguous.
+    encoding : str, optional
+        The encoding of a CSV file. Default: UTF-8.
+
+    Returns
+    -------
+    Table
+        Every other call takes it as its source. Its ``compute()`` gives pandas, and its ``to_dask()`` Dask.
+
+    Examples
+    --------
+    >>> homeowners = fs.read("loans.parquet", where="homeowner")
+    """
+
+def profile(
+    source: object,
+    spec: Spec,
+) -> Profile:
+    """Summarise the columns, and the label's base rate in each group.
+
+    Parameters
+    ----------
+    source : Table, or whatever `read` takes
+        The people, one to a row.
+    spec : Spec
+        The roles of the columns.
+
+
+    Returns
+    -------
+    Profile
+
+    Examples
+    --------
+    >>> spec = fs.Spec(label="repaid", favorable="yes", protected="sex")
+    >>> fs.profile("loans.parquet", spec).disparate_impact
+    """
+
+def audit(
+    source: object,
+    spec: Spec,
+    *,
+    decision: str | None = None,
+    score: str | None = None,
+    cutoff: float | None = None,
+    lower_is_better: bool = False,
+    weight: str | None = None,
+    by: str | Sequence[str] = (),
+    period: str | None = None,
+    control: str | Sequence[str] = (),
+    threshold: object = (),
+    search: bool = True,
+    search_rows: int = 50000,
+    preset: str | None = None,
+    audit_date: str | None = None,
+    distribution_date: str | None = None,
+    data_description: str | None = None,
+    auditor: str | None = None,
+    exclude_small: str | None = None,
+    seed: int = 0,
+) -> Audit:
+    """Test decisions, scores or amounts for disparities between groups.
+
+    Parameters
+    ----------
+    source : Table, or whatever `read` takes
+        The people, one to a row.
+    spec : Spec
+        The roles of the columns.
+    decision : str, optional
+        The column that holds the decisions made.
+    score : str, optional
+        The column that holds a score, instead of a decision.
+    cutoff : float, optional
+        A score at or above this is favourable.
+    lower_is_better : bool, default False
+        A score at or below the cut-off is favourable.
+    weight : str, optional
+        The column that holds sampling weights.
+    by : str | Sequence[str], optional
+        Also compare groups within each model, region or period.
+    period : 'day' or 'week' or 'month' or 'quarter' or 'year', optional
+        How `by` rounds times. Default: dates by day, timestamps by month.
+    control : str | Sequence[str], optional
+        Also compare people who are alike in this column.
+    threshold : MEASURE=X, or a list, optional
+        A limit. Default: SP=0.8 (the impact ratio), unfavorable_ratio=1.5, and 0.05 for the gaps in TPR, FPR, PPV and
+        EO.
+    search : bool, default True
+        Search a sample for proxies and ill-treated subgroups.
+    search_rows : int, default 50000
+        The most rows in that sample.
+    preset : 'll144', optional
+        The tables of New York City's Local Law 144.
+    audit_date : str, optional
+        ll144: the date of the audit.
+    distribution_date : str, optional
+        ll144: the date on which the employer began using the tool.
+    data_description : str, optional
+        ll144: the source and explanation of the data.
+    auditor : str, optional
+        ll144: the independent auditor.
+    exclude_small : str, optional
+        ll144: give categories under 2% no impact ratio, with this justification.
+    seed : int, default 0
+        The seed of every random choice.
+
+    Returns
+    -------
+    Audit
+        Its ``verdict`` is the headline, and its ``tables`` hold each group's figures.
+
+    Examples
+    --------
+    >>> spec = fs.Spec(favorable="yes", protected=["sex", "ethnicity"])
+    >>> fs.audit("loans.parquet", spec, decision="approved").verdict
+    """
+
+def individual_fairness(
+    source: object,
+    spec: Spec,
+    *,
+    decision: str | None = None,
+    radius: float | None = None,
+    space: str = "features",
+    scaling: object | None = None,
+    exact: bool = False,
+    evidence: int = 0,
+    relabel: str | PathLike[str] | None = None,
+    seed: int = 0,
+) -> IndividualFairness:
+    """Measure whether similar people get the same outcome.
+
+    Parameters
+    ----------
+    source : Table, or whatever `read` takes
+        The people, one to a row.
+    spec : Spec
+        The roles of the columns.
+    decision : str, optional
+        The column that holds the decisions made.
+    radius : float, optional
+        People within this distance are similar. Default: the median distance to the 10th nearest distinct row.
+    space : 'features' or 'original' or 'transformed', default 'features'
+        Measure distance on the features, on those and the protected columns, or in the paper's transformed space.
+    scaling : JSON, optional
+        The `scaling` of an earlier result, to keep distances comparable.
+    exact : bool, default False
+        Count every pair, even where that takes many minutes.
+    evidence : int, default 0
+        List this many of the closest pairs with different outcomes.
+    relabel : str | PathLike[str], optional
+        Write the table with each outcome set to its neighbours'.
+    seed : int, default 0
+        The seed of the sample behind an estimate.
+
+    Returns
+    -------
+    IndividualFairness
+
+    Examples
+    --------
+    >>> spec = fs.Spec(favorable="yes", protected="sex", exclude=["score", "repaid"])
+    >>> print(fs.individual_fairness("loans.parquet", spec, decision="approved"))
+    """
+
+def recommend(
+    source: object,
+    spec: Spec,
+    *,
+    measure: str,
+    protocol: str = "standard",
+    model: object = "logistic",
+    algorithm: object = (),
+    tolerance: float | None = None,
+    utility: str = "balanced_accuracy",
+    blind: bool = False,
+    decision: str | None = None,
+    score: str | None = None,
+    cutoff: float | None = None,
+    lower_is_better: bool = False,
+    time_limit: float = 600.0,
+    seed: int = 0,
+    technique: str | Sequence[str] = (),
+    strict: bool = False,
+    extra_algorithm: object = (),
+    sample_runs: int = 3,
+    top: int = 3,
+    time_budget: float | None = None,
+) -> Recommendation:
+    """Race the mitigation algorithms that suit the table, and test the best.
+
+    Parameters
+    ----------
+    source : Table, or whatever `read` takes
+        The people, one to a row.
+    spec : Spec
+        The roles of the columns. It must name a label.
+    measure : str
+        The fairness measure to improve: SP, EO, TPR, FPR, TNR, FNR, PPV, FDR, C, IndFair, or its full name.
+    protocol : 'standard' or 'thesis', default 'standard'
+        'thesis' follows the FairAST thesis.
+    model : NAME, default 'logistic'
+        The base model: logistic or boosting.
+    algorithm : A, or a list, optional
+        Use this algorithm only. May repeat.
+    tolerance : float, optional
+        The gap to accept. Default: 0.05 for SP, else 0.02.
+    utility : 'balanced_accuracy' or 'accuracy' or 'f1', default 'balanced_accuracy'
+        What to maximise within the tolerance.
+    blind : bool, default False
+        Only models that read no protected attribute, or near-copy of one.
+    decision : str, optional
+        The decisions in use today, to show as the incumbent.
+    score : str, optional
+        An existing model's scores, to mitigate without retraining.
+    cutoff : float, optional
+        The score from which today's decision is favourable.
+    lower_is_better : bool, default False
+        A low score is the favourable one.
+    time_limit : float, default 600.0
+        Seconds that one fit of one candidate may take.
+    seed : int, default 0
+        The seed of every random choice.
+    technique : 'pre' or 'in' or 'post', optional
+        Only algorithms of this stage.
+    strict : bool, default False
+        Only algorithms that optimise the measure itself.
+    extra_algorithm : MODULE:CLASS, or a list, optional
+        Add your own algorithm.
+    sample_runs : int, default 3
+        How many samples each candidate is tried on.
+    top : int, default 3
+        How many finalists get the final test.
+    time_budget : float, optional
+        Seconds after which the race stops with the best so far.
+
+    Returns
+    -------
+    Recommendation
+        Its ``recommendations`` are in order of merit, and its ``model`` is the first, as it was tested.
+
+    Examples
+    --------
+    >>> spec = fs.Spec(label="repaid", favorable="yes", protected="sex", exclude="score")
+    >>> print(fs.recommend("loans.parquet", spec, measure="SP", decision="approved"))
+    """
+
+def compare(
+    source: object,
+    spec: Spec,
+    *,
+    measure: str,
+    protocol: str = "standard",
+    model: object = "logistic",
+    algorithm: object = (),
+    tolerance: float | None = None,
+    utility: str = "balanced_accuracy",
+    blind: bool = False,
+    decision: str | None = None,
+    score: str | None = None,
+    cutoff: float | None = None,
+    lower_is_better: bool = False,
+    time_limit: float = 600.0,
+    seed: int = 0,
+    technique: str | Sequence[str] = (),
+    strict: bool = False,
+    extra_algorithm: object = (),
+    runs: int = 10,
+) -> Comparison:
+    """Measure algorithms and the baseline over repeated 70/30 splits.
+
+    Parameters
+    ----------
+    source : Table, or whatever `read` takes
+        The people, one to a row.
+    spec : Spec
+        The roles of the columns. It must name a label.
+    measure : str
+        The fairness measure to improve: SP, EO, TPR, FPR, TNR, FNR, PPV, FDR, C, IndFair, or its full name.
+    protocol : 'standard' or 'thesis', default 'standard'
+        'thesis' follows the FairAST thesis.
+    model : NAME, default 'logistic'
+        The base model: logistic or boosting.
+    algorithm : A, or a list, optional
+        Use this algorithm only. May repeat.
+    tolerance : float, optional
+        The gap to accept. Default: 0.05 for SP, else 0.02.
+    utility : 'balanced_accuracy' or 'accuracy' or 'f1', default 'balanced_accuracy'
+        What to maximise within the tolerance.
+    blind : bool, default False
+        Only models that read no protected attribute, or near-copy of one.
+    decision : str, optional
+        The decisions in use today, to show as the incumbent.
+    score : str, optional
+        An existing model's scores, to mitigate without retraining.
+    cutoff : float, optional
+        The score from which today's decision is favourable.
+    lower_is_better : bool, default False
+        A low score is the favourable one.
+    time_limit : float, default 600.0
+        Seconds that one fit of one candidate may take.
+    seed : int, default 0
+        The seed of every random choice.
+    technique : 'pre' or 'in' or 'post', optional
+        Only algorithms of this stage.
+    strict : bool, default False
+        Only algorithms that optimise the measure itself.
+    extra_algorithm : MODULE:CLASS, or a list, optional
+        Add your own algorithm.
+    runs : int, default 10
+        How many 70/30 splits to average over.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> spec = fs.Spec(label="repaid", favorable="yes", protected="sex", exclude=["score", "approved"])
+    >>> fs.compare("loans.parquet", spec, measure="SP", algorithm=["Rew", "CR"]).to_frame()
+    """
+
+def mitigate(
+    source: object,
+    spec: Spec,
+    *,
+    measure: str,
+    protocol: str = "standard",
+    model: object = "logistic",
+    algorithm: object = (),
+    tolerance: float | None = None,
+    utility: str = "balanced_accuracy",
+    blind: bool = False,
+    decision: str | None = None,
+    score: str | None = None,
+    cutoff: float | None = None,
+    lower_is_better: bool = False,
+    time_limit: float = 600.0,
+    seed: int = 0,
+) -> Mitigation:
+    """Fit and test one algorithm.
+
+    Parameters
+    ----------
+    source : Table, or whatever `read` takes
+        The people, one to a row.
+    spec : Spec
+        The roles of the columns. It must name a label.
+    measure : str
+        The fairness measure to improve: SP, EO, TPR, FPR, TNR, FNR, PPV, FDR, C, IndFair, or its full name.
+    protocol : 'standard' or 'thesis', default 'standard'
+        'thesis' follows the FairAST thesis.
+    model : NAME, default 'logistic'
+        The base model: logistic or boosting.
+    algorithm : A, or a list, optional
+        Use this algorithm only. May repeat.
+    tolerance : float, optional
+        The gap to accept. Default: 0.05 for SP, else 0.02.
+    utility : 'balanced_accuracy' or 'accuracy' or 'f1', default 'balanced_accuracy'
+        What to maximise within the tolerance.
+    blind : bool, default False
+        Only models that read no protected attribute, or near-copy of one.
+    decision : str, optional
+        The decisions in use today, to show as the incumbent.
+    score : str, optional
+        An existing model's scores, to mitigate without retraining.
+    cutoff : float, optional
+        The score from which today's decision is favourable.
+    lower_is_better : bool, default False
+        A low score is the favourable one.
+    time_limit : float, default 600.0
+        Seconds that one fit of one candidate may take.
+    seed : int, default 0
+        The seed of every random choice.
+
+    Returns
+    -------
+    Mitigation
+        Its ``model`` predicts, and can be saved.
+
+    Examples
+    --------
+    >>> spec = fs.Spec(label="repaid", favorable="yes", protected="sex", exclude=["score", "approved"])
+    >>> fs.mitigate("loans.parquet", spec, measure="SP", algorithm="Rew").model.save("model.json")
+    """
+
+def load_model(
+    path: str | PathLike[str],
+    *,
+    trust: Sequence[str] = (),
+) -> Model:
+    """Open a saved model.
+
+    Parameters
+    ----------
+    path : str or path
+        A file that `mitigate` or `recommend` saved.
+    trust : list of str, optional
+        The types of your own classifier that skops may rebuild.
+
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> fs.load_model("model.json").predict("loans.parquet")
+    """
+
+def predict(
+    model: Model,
+    source: object,
+    output: str | PathLike[str],
+    *,
+    id: str | None = None,
+) -> Prediction:
+    """Write a model's decisions for a table of any size, whole or not at all.
+
+    Parameters
+    ----------
+    model : Model
+        From `load_model`, or a result's ``model``.
+    source : Table, or whatever `read` takes
+        The people to decide on.
+    output : str or path
+        A Parquet or CSV file, or a folder.
+    id : str, optional
+        The identifier, if it is not the one seen in training.
+
+
+    Returns
+    -------
+    Prediction
+
+    Examples
+    --------
+    >>> print(fs.predict(fs.load_model("model.json"), "loans.parquet", "decisions.parquet"))
+    """
