@@ -5,9 +5,9 @@ from typing import NamedTuple
 import fairast_scale as fs
 from fairast_connectors.runtime.tasks import compute
 from fairast_scale import Spec
+from fairast_scale.training.labelled import LabelledRows
 from fairast_scale.training.options import TrainingOptions
-from fairast_scale.training.people import People
-from fairast_scale.training.samples import Sample, fit_base
+from fairast_scale.training.samples import FitSample, fit_base
 from fairast_scale.training.study import run_study
 
 
@@ -43,15 +43,9 @@ def encoded_split(source, spec, **options):
     """Return the training rows, the test rows and the problem, just as `recommend` with these options has them."""
 
     def encode(study):
-        [split] = compute([study.split], "")
-        splitter = study.splitter
-
-        def test_rows(rows, context):
-            strata, keys = splitter.reader.strata(rows), splitter.keys.of(rows, context)
-            return splitter.reader.read(rows, strata, keys, split.test.holds(strata, keys))
-
-        unseen = People.join(compute(study.snapshot.map(test_rows, study.snapshot.schema.names, study.contexts), ""))
-        sample = Sample.of(study.recipe, split.pool, unseen, study.options.seed)
+        [split] = compute([study.data.split], "")
+        unseen = LabelledRows.join(compute(study.data.map_test_rows(lambda rows, _: rows, study.data.split, None), ""))
+        sample = FitSample.of((split.pool, unseen), study.config, study.options.seed)
         return sample.training_rows, sample.scoring_rows, fit_base(sample)
 
     return run_study(fs.read(source), spec, TrainingOptions(**options), encode)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from fairast_scale.arrays import Codes, Flags, Floats
-from fairast_scale.stats.gaps import GROUP_MEASURES, between_sides, distance, spread, views, worst_pair
-from fairast_scale.stats.measures import Measure
-from fairast_scale.stats.rates import rate
+from fairast_scale.stats.gaps import GROUP_MEASURES, between_sides, worst_pair
+from fairast_scale.stats.inference import Proportions, difference_interval, ratio_interval
+from fairast_scale.stats.rates import fraction, rate
+from fairast_scale.stats.worst_pair import distance_interval
 
-RESAMPLES = 400
 _PERFORMANCE = {
     "f1": "f1",
     "precision": "ppv",
@@ -49,36 +49,23 @@ class GroupContrast:
             "worst_group": {str(measure): float(worst_pair(judged, measure)) for measure in GROUP_MEASURES},
         }
 
-    def intervals(self, counts: Floats, seed: int) -> dict[str, tuple[float, float]]:
-        """Return 95% bootstrap intervals, which cover the sampling of the test rows but not of the training rows."""
-        sides = self.by_side(counts)
-        pooled = np.concatenate([sides, (counts.sum(axis=0) - sides.sum(axis=0)).clip(min=0)[None]])
-        resampled = _resample(pooled, seed)
-        found = {name: _percentiles(rate(resampled.sum(axis=1), formula)) for name, formula in _PERFORMANCE.items()}
-        found["SP"] = _percentiles(between_sides(resampled[:, :2], Measure.SP))
-        return found | {str(each): distance_interval(sides, each, seed) for each in GROUP_MEASURES[1:]}
+    def intervals(self, counts: Floats) -> dict[str, tuple[float, float]]:
+        """Return the audit's 95% intervals, which cover the sampling of the test rows but not of the training rows."""
+        sides, overall = self.by_side(counts), counts.sum(axis=0, keepdims=True)
+        found = {name: _rate_interval(overall, formula) for name, formula in _PERFORMANCE.items()}
+        selected = Proportions(*fraction(sides, "selection_rate"))
+        found["SP"] = ratio_interval(selected[:1], selected[1:])
+        intervals = {name: (float(low[0]), float(high[0])) for name, (low, high) in found.items()}
+        return intervals | {str(each): distance_interval(sides, each) for each in GROUP_MEASURES[1:]}
 
 
-def distance_interval(counts: Floats, measure: Measure, seed: int) -> tuple[float, float]:
-    """Return a 95% interval for the worst pair's distance from the optimum.
-
-    Percentiles of an absolute gap could never include 0. But a spread moves by no more than the
-    spread of its errors, so that is what is resampled.
-    """
-    resampled, observed = views(_resample(counts, seed), measure), views(counts, measure)
-    if measure is Measure.SP:
-        resampled, observed = np.log(resampled + 1e-9), np.log(observed + 1e-9)
-    margin = _percentiles(spread(resampled - observed), (0, 95))[1]
-    ends = np.maximum(spread(observed) + np.array([-margin, margin]), 0)
-    low, high = 1 - np.exp(-ends) if measure is Measure.SP else np.minimum(ends, 1)
-    return (float(low), float(high)) if not np.isnan(distance(counts, measure)) else (np.nan, np.nan)
-
-
-def _resample(counts: Floats, seed: int) -> Floats:
-    return np.random.default_rng(seed).gamma(counts.clip(min=0), size=(RESAMPLES, *counts.shape))
-
-
-def _percentiles(values: Floats, at: tuple[float, float] = (2.5, 97.5)) -> tuple[float, float]:
-    defined = values[~np.isnan(values)]
-    low, high = np.percentile(defined, at) if len(defined) else (np.nan, np.nan)
-    return float(low), float(high)
+def _rate_interval(counts: Floats, name: str) -> tuple[Floats, Floats]:
+    if name == "balanced_accuracy":
+        low, high = difference_interval(*(Proportions(*fraction(counts, each)) for each in ("tpr", "fpr")))
+        return (1 + low) / 2, (1 + high) / 2
+    hits, total = fraction(counts, name)
+    if name == "f1":
+        # F1 is 2J / (1 + J) of the Jaccard index, which is a proportion.
+        low, high = Proportions(hits / 2, total - hits / 2).interval
+        return 2 * low / (1 + low), 2 * high / (1 + high)
+    return Proportions(hits, total).interval

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from fairast_connectors.runtime.tasks import compute, reduce_tree
 from fairast_connectors.table import Snapshot
+from fairast_scale.aggregate.aggregation import Fold
 from fairast_scale.arrays import Floats, divide
 from fairast_scale.stats.rates import count_outcomes
-from fairast_scale.training.people import PeopleReader
+from fairast_scale.training.labelled import LabelledReader
 
 EVEN_WITHIN = 0.05
 
@@ -22,9 +23,9 @@ class Coverage:
     """[group, has a label, decision] over the whole table."""
 
     @classmethod
-    def count(cls, snapshot: Snapshot, reader: PeopleReader) -> Coverage:
-        parts = snapshot.map(_count_part, snapshot.schema.names, reader=reader)
-        return cls(compute([reduce_tree(sum, parts)], "Counting today's decisions")[0])
+    def count(cls, snapshot: Snapshot, reader: LabelledReader) -> Coverage:
+        counting = Fold(snapshot.schema.names, partial(_count_part, reader=reader), sum)
+        return cls(counting.run(snapshot, "Counting today's decisions"))
 
     @property
     def shares(self) -> Floats:
@@ -59,7 +60,7 @@ class Coverage:
         return [known] if self.even else [f"{known} {uneven}"]
 
 
-def _count_part(rows: pa.Table, reader: PeopleReader) -> Floats:
+def _count_part(rows: pa.Table, reader: LabelledReader) -> Floats:
     assert reader.incumbent is not None
     decision = reader.incumbent.encode(rows)
     group, labelled = reader.groups.encode(rows)[decision >= 0], reader.label.encode(rows)[decision >= 0] >= 0

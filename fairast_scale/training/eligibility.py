@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from importlib.util import find_spec
 
 from fairast_connectors.runtime.errors import InputError
@@ -12,21 +11,11 @@ from fairast_scale.aggregate.summary import LabelSummary
 from fairast_scale.algorithms.card import Card, Facts
 from fairast_scale.algorithms.contract import Algorithm
 from fairast_scale.algorithms.registry import find_algorithm, installed
-from fairast_scale.records import Record
 from fairast_scale.schema.groups import PRIVILEGED, UNPRIVILEGED
 from fairast_scale.schema.roles import NUMERICAL
+from fairast_scale.training.candidates import LeftOut
 from fairast_scale.training.options import TrainingOptions
-
-
-@dataclass(frozen=True, kw_only=True)
-class LeftOut(Record):
-    algorithm: str
-    name: str
-    reason: str
-
-    @classmethod
-    def of(cls, card: Card, reason: str) -> LeftOut:
-        return cls(algorithm=card.code, name=card.name, reason=reason)
+from fairast_scale.training.protocols import PROTOCOLS
 
 
 def requested(options: TrainingOptions) -> list[Algorithm]:
@@ -35,16 +24,16 @@ def requested(options: TrainingOptions) -> list[Algorithm]:
     return list({each.card.code: each for each in map(find_algorithm, wanted)}.values())
 
 
-def facts_of(survey: LabelSummary, features: Sequence[str]) -> Facts:
-    occupied = survey.counts.sum(axis=1) > 0
+def facts_of(summary: LabelSummary, features: Sequence[str]) -> Facts:
+    occupied = summary.counts.sum(axis=1) > 0
     return Facts(
-        protected_columns=len(survey.groups.columns),
-        groups=int((survey.groups.known & occupied).sum()),
-        privileged_groups=int((occupied & (survey.sides == PRIVILEGED)).sum()),
-        unprivileged_groups=int((occupied & (survey.sides == UNPRIVILEGED)).sum()),
-        numerical_features=sum(survey.roles.kinds[name] == NUMERICAL for name in features),
-        class_balance=survey.class_balance,
-        cartesian_size=survey.cartesian_size,
+        protected_columns=len(summary.groups.columns),
+        groups=int((summary.groups.known & occupied).sum()),
+        privileged_groups=int((occupied & (summary.sides == PRIVILEGED)).sum()),
+        unprivileged_groups=int((occupied & (summary.sides == UNPRIVILEGED)).sum()),
+        numerical_features=sum(summary.roles.kinds[name] == NUMERICAL for name in features),
+        class_balance=summary.class_balance,
+        cartesian_size=summary.cartesian_size,
     )
 
 
@@ -63,8 +52,8 @@ def shortlist(facts: Facts, options: TrainingOptions, any_aim: bool) -> tuple[li
 
 
 def objections(card: Card, facts: Facts, options: TrainingOptions, any_aim: bool = False) -> list[str]:
-    measure, aim = options.measure, card.aim_for(options.measure)
-    unmet = [each for each in card.requires if (options.thesis or not each.thesis_only) and not each.holds(facts)]
+    protocol, measure, aim = PROTOCOLS[options.protocol], options.measure, card.aim_for(options.measure)
+    unmet = [each for each in protocol.requirements(card) if not each.holds(facts)]
     reasons = [f"it needs {each.wants}, and the table has {each.found(facts)}" for each in unmet]
     if getattr(options, "strict", False) and (aim is None or aim.gap is not measure.gap):
         reasons.append(f"it does not optimise {measure.full_name} itself (--strict)")
@@ -77,7 +66,7 @@ def objections(card: Card, facts: Facts, options: TrainingOptions, any_aim: bool
         reasons.append("it retrains the model, and only its scores were given (--score)")
     if options.blind and card.reads_protected_at_decision:
         reasons.append("it reads the protected attribute when it decides (--blind)")
-    if options.thesis and not card.in_thesis and not measure.individual and not options.algorithm:
+    if not options.algorithm and not protocol.enters(card, measure):
         reasons.append("it is not one of the thesis's algorithms")
     if card.needs and not _available(card.needs[0]):
         reasons.append(f"{card.needs[0]} is not installed: pip install 'fairast-scale[{card.needs[1]}]'")

@@ -13,9 +13,9 @@ from fairast_scale.arrays import Codes
 from fairast_scale.schema.features import Feature
 from fairast_scale.schema.groups import PRIVILEGED, UNPRIVILEGED
 from fairast_scale.schema.spec import Spec
+from fairast_scale.training.labelled import LabelledRows
 from fairast_scale.training.leakage import find_leaks, find_near_copies, is_personal
 from fairast_scale.training.options import TrainingOptions
-from fairast_scale.training.people import People
 from fairast_scale.training.protected import protected_attribute
 from fairast_scale.training.splits import Split
 
@@ -44,6 +44,7 @@ def inspect_pool(
     features: Sequence[Feature],
     sides: Codes,
     dates: Collection[str],
+    blind: bool,
 ) -> Inspection:
     pool, notes = split.pool, []
     if len(np.unique(pool.y)) < 2 or not {PRIVILEGED, UNPRIVILEGED} <= set(np.unique(sides[pool.group])):
@@ -52,7 +53,7 @@ def inspect_pool(
     names = [] if options.score else [each.name for each in features]
     revealing = _revealing(some, names, spec.protected, dates)
     left_out = {name: "nearly every value belongs to a few rows only" for name in names if is_personal(some[name])}
-    left_out |= revealing if options.blind or not options.thesis else {}
+    left_out |= revealing if blind else {}
     left_out = {name: why for name, why in left_out.items() if name not in spec.feature}
     if hidden := [f"{name} ({why})" for name, why in revealing.items() if name in left_out]:
         notes.append(f"So that no model reads a protected attribute, these are no features: {listing(hidden)}.")
@@ -87,7 +88,7 @@ def _revealing(rows: pa.Table, names: Sequence[str], declared: Sequence[str], da
     return reasons | {name: f"a near-copy of {source}" for name, source in copies.items()}
 
 
-def _check_direction(pool: People, options: TrainingOptions) -> None:
+def _check_direction(pool: LabelledRows, options: TrainingOptions) -> None:
     scores = pool.features[options.score].to_numpy()
     favorable, unfavorable = (scores[np.isfinite(scores) & (pool.y == label)] for label in (True, False))
     if len(favorable) and len(unfavorable) and (favorable.mean() < unfavorable.mean()) != options.lower_is_better:

@@ -35,10 +35,6 @@ class TrainingOptions(Options):
         if self.score is None and (self.cutoff is not None or self.lower_is_better):
             raise InputError("--cutoff and --lower-is-better describe a score. Name its column with --score.")
 
-    @property
-    def thesis(self) -> bool:
-        return self.protocol == "thesis"
-
 
 @dataclass(frozen=True, kw_only=True)
 class _FieldOptions(TrainingOptions):

@@ -2,162 +2,121 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from fairast_connectors.runtime.tasks import compute, task
-from fairast_scale.algorithms.contract import Algorithm, Baseline
-from fairast_scale.records import Record
-from fairast_scale.training.eligibility import LeftOut
-from fairast_scale.training.fitting import fit_all
-from fairast_scale.training.merit import CandidateScore, assess, rank
+from fairast_scale.training.candidates import Candidate, LeftOut, Trial
+from fairast_scale.training.fitting import encode, fit_all
+from fairast_scale.training.labelled import LabelledRows
 from fairast_scale.training.options import RecommendOptions
-from fairast_scale.training.samples import Failure, FitConfig, Sample, Trial
-from fairast_scale.training.splits import TRAINING_SHARE, Split, stratified_order
+from fairast_scale.training.samples import Entrant
+from fairast_scale.training.splits import Split, stratified_order
 from fairast_scale.training.study import Study
 
-THESIS_SAMPLE = 5_000
-ROUNDS = ((4_000, 30_000), (40_000, 100_000))
-"""The rows to train on and to score on."""
 SPARE_SURVIVORS = 3
 _ROWS_OF_RAREST_LABEL, _ROWS_A_GROUP, _SAMPLE_CELLS = 300, 100, 6_000_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class Standing(Record):
-    """A candidate's means over the sample runs of the last round that it took part in."""
-
-    algorithm: str
-    name: str
-    round: int
-    rank_score: float
-    distance: float
-    utility: float
-    degenerate: bool
-
-
-@dataclass
 class Race:
-    order: list[Algorithm]
-    """Best first. Failed candidates are not among them."""
-    standings: dict[str, Standing] = field(default_factory=dict)
-    merits: dict[Algorithm, CandidateScore] = field(default_factory=dict)
-    """Means over the runs of the latest round."""
-    failed: list[LeftOut] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    def __init__(self, study: Study, options: RecommendOptions, began: float) -> None:
+        self.study, self.options = study, options
+        self.deadline = None if options.time_budget is None else began + options.time_budget
+        self.order = sorted(study.entrants, key=lambda each: each.card.cost)
+        """Best first. Failed candidates are not among them."""
+        self.standings: dict[Entrant, Candidate] = {}
+        """Means over the runs of each one's last round."""
+        self.failed: list[LeftOut] = []
+        self.notes: list[str] = []
 
+    def run(self) -> None:
+        study, runners, n_runs = self.study, list(self.study.entrants), self.options.sample_runs
+        # A rare label or many groups need more rows before a sample says anything; a wide table affords fewer.
+        least = max(_ROWS_OF_RAREST_LABEL / study.inspection.rarest_label, _ROWS_A_GROUP * len(study.config.pooling))
+        rounds = study.config.protocol.rounds(study.inspection.rows, least, _SAMPLE_CELLS / study.data.width)
+        for number, sizes in enumerate(rounds if len(runners) > 2 else (), start=1):
+            runs = range((number - 1) * n_runs, number * n_runs)
+            if not self._enter(number, self._try(runners, sizes, runs, f"Trying candidates, round {number}")):
+                break
+            runners = self._survivors(number)
 
-def run_race(study: Study, options: RecommendOptions, began: float) -> Race:
-    race = Race(sorted(study.eligible, key=lambda each: each.card.cost))
-    if len(race.order) <= 2:
-        return race
-    deadline = None if options.time_budget is None else began + options.time_budget
-    runners = list(study.eligible)
-    for number, (training, scoring) in enumerate(_round_sizes(study), start=1):
-        runs = range((number - 1) * options.sample_runs, number * options.sample_runs)
-        samples = [task(_draw_sample, study.split, study.recipe, training, scoring, options.seed, run) for run in runs]
-        entrants = [Baseline(), *runners]
-        fits = fit_all(samples, entrants, options.time_limit, deadline=deadline)
-        ahead = task(_load_kernels, fits[-1][0], priority=0)
-        *flat, _ = compute([*(fit for row in fits for fit in row), ahead], f"Racing, round {number}")
-        outcomes = [flat[start : start + len(entrants)] for start in range(0, len(flat), len(entrants))]
-        if not _score_round(race, study, number, entrants, outcomes):
-            break
-        runners = _survivors(race, study, options)
-    return race
+    def drop(self, entrant: Entrant, reason: str) -> None:
+        self.order = [each for each in self.order if each is not entrant]
+        self.failed.append(LeftOut.of(entrant.card, reason))
 
+    def _try(
+        self, runners: Sequence[Entrant], sizes: tuple[int, int], runs: range, label: str
+    ) -> dict[Entrant, list[Trial | LeftOut]]:
+        entrants, seed = [self.study.baseline, *runners], self.options.seed
+        drawn = {run: task(_draw, self.study.data.split, *sizes, seed, run) for run in runs}
+        samples = [encode(rows, entrants, seed + run) for run, rows in drawn.items()]
+        fits = fit_all(samples, entrants, self.options.time_limit, self.deadline)
+        outcomes = compute([fit for run in fits for fit in run], label)
+        return {entrant: outcomes[at :: len(entrants)] for at, entrant in enumerate(entrants)}
 
-def _round_sizes(study: Study) -> list[tuple[int, int]]:
-    pool = study.inspection.rows
-    if study.options.thesis:
-        training = round(TRAINING_SHARE * min(pool, THESIS_SAMPLE))
-        return [(training, min(pool, THESIS_SAMPLE) - training)]
-    # A rare label or many groups need more rows before a sample says anything; a wide table affords fewer.
-    least = max(_ROWS_OF_RAREST_LABEL / study.inspection.rarest_label, _ROWS_A_GROUP * len(study.recipe.treatment))
-    most, sizes = _SAMPLE_CELLS / study.width, []
-    for training, scoring in ROUNDS:
-        training = int(min(max(min(training, most), least), 0.6 * pool))
-        sizes.append((training, int(min(max(min(scoring, 3 * most), least), pool - training))))
-    return sizes if sizes[1][0] >= 2 * sizes[0][0] else sizes[1:]
+    def _enter(self, number: int, outcomes: Mapping[Entrant, Sequence[Trial | LeftOut]]) -> bool:
+        """Enter a round's results. Return whether it was run to its end."""
+        trials, cut = {}, []
+        for entrant, results in outcomes.items():
+            faults = [each for each in results if isinstance(each, LeftOut)]
+            if fault := next((each for each in faults if not each.out_of_time), None):
+                self.drop(entrant, fault.reason)
+            elif faults:
+                cut.append(entrant.card.code)
+            else:
+                trials[entrant] = [each for each in results if isinstance(each, Trial)]
+        if cut:
+            effect = "the ranking is the first round's" if number > 1 else "they rank last, quickest first"
+            self.notes.append(
+                f"The time budget ran out in round {number} before {', '.join(cut)} had finished, so {effect}."
+            )
+        if self.study.baseline in trials and not (cut and number > 1):
+            self._rank(number, trials)
+        return not cut and self.study.baseline in trials
 
+    def _rank(self, number: int, trials: Mapping[Entrant, Sequence[Trial]]) -> None:
+        study, baseline = self.study, trials[self.study.baseline]
+        runners = {each.card.code: each for each in self.order if each in trials}
+        scores: Counter[str] = Counter()
+        for runs in study.config.protocol.ballots(len(baseline)):
+            ballot = [study.assess(each.card, trials[each][runs], baseline[runs]) for each in runners.values()]
+            scores.update({each.algorithm: len(study.entrants) - at for at, each in enumerate(study.rank(ballot))})
+        for entrant, its_trials in trials.items():
+            mean = study.assess(entrant.card, its_trials, baseline)
+            self.standings[entrant] = replace(mean, round=number, rank_score=scores[mean.algorithm])
+        ranked = study.rank([self.standings[each] for each in runners.values()])
+        ranked.sort(key=lambda each: (each.degenerate, -scores[each.algorithm]))
+        self.order = [
+            *(runners[each.algorithm] for each in ranked),
+            *(each for each in self.order if each not in trials),
+        ]
 
-def _draw_sample(split: Split, recipe: FitConfig, training: int, scoring: int, seed: int, run: int) -> Sample:
-    order = stratified_order(split.pool, seed, run)
-    return Sample.of(recipe, split.pool.take(order[:training]), split.pool.take(order[training:][:scoring]), seed + run)
-
-
-def _load_kernels(after: object) -> None:
-    """Use a core that waits for the slowest candidate to load what the final test will need."""
-    from fairast_scale.neighbors.local import Neighbours
-
-    Neighbours.find(np.eye(3), np.zeros((3, 0), np.int64))
-
-
-def _score_round(
-    race: Race, study: Study, number: int, entrants: Sequence[Algorithm], outcomes: Sequence[Sequence[Trial | Failure]]
-) -> bool:
-    """Enter a round's results. Return whether it was run to its end."""
-    trials: dict[Algorithm, list[Trial]] = {}
-    cut = []
-    for algorithm, results in zip(entrants, zip(*outcomes, strict=True), strict=True):
-        faults = [each for each in results if isinstance(each, Failure)]
-        if fault := next((each for each in faults if not each.out_of_time), None):
-            race.failed.append(LeftOut.of(algorithm.card, fault.reason))
-            race.order = [each for each in race.order if each is not algorithm]
-        elif faults:
-            cut.append(algorithm)
-        else:
-            trials[algorithm] = [each for each in results if isinstance(each, Trial)]
-    if cut:
-        names = ", ".join(each.card.code for each in cut if not isinstance(each, Baseline)) or "the baseline"
-        effect = "the ranking is the first round's" if number > 1 else "they rank last, quickest first"
-        race.notes.append(f"The time budget ran out in round {number} before {names} had finished, so {effect}.")
-    if (cut and number > 1) or entrants[0] not in trials:
-        return False
-
-    baseline = trials[entrants[0]]
-    merits = {each: [assess(study, *pair) for pair in zip(trials[each], baseline, strict=True)] for each in trials}
-    race.merits = means = {each: CandidateScore.mean(merits[each]) for each in trials}
-    if not study.options.thesis:
-        # Gaps are far noisier than utilities, so every run uses the mean gap.
-        merits = {each: [run._replace(distance=means[each].distance) for run in merits[each]] for each in trials}
-    runners = [each for each in race.order if each in trials]
-    scores = dict.fromkeys(trials, 0)
-    for run in zip(*(merits[each] for each in runners), strict=True):
-        for place, at in enumerate(rank(study, run)):
-            scores[runners[at]] += len(study.eligible) - place
-    for algorithm, mean in means.items():
-        race.standings[algorithm.card.code] = Standing(
-            algorithm=algorithm.card.code,
-            name=algorithm.card.name,
-            round=number,
-            rank_score=scores[algorithm],
-            distance=mean.measured,
-            utility=mean.utility,
-            degenerate=mean.degenerate > 0.5,
+    def _survivors(self, number: int) -> list[Entrant]:
+        """Keep the leaders, those that more rows may yet favour, and the best that is blind and draws no lots."""
+        leaders, others = self.order[: self.options.top], self.order[self.options.top :]
+        rest = {each.card.code: each for each in others if self.standings[each].round == number}
+        doubted = [self.standings[each] for each in rest.values()]
+        hopefuls = self.study.rank([replace(each, expected_distance=each.distance - each.error) for each in doubted])
+        plain = [each for each in self.order if each.card.blind_and_certain]
+        return list(
+            dict.fromkeys([*leaders, *(rest[each.algorithm] for each in hopefuls[:SPARE_SURVIVORS]), *plain[:1]])
         )
-    by_means = [runners[at] for at in rank(study, [means[each] for each in runners])]
-    ranked = sorted(by_means, key=lambda each: (race.standings[each.card.code].degenerate, -scores[each]))
-    race.order = [*ranked, *(each for each in race.order if each not in trials)]
-    return not cut
 
 
-def _survivors(race: Race, study: Study, options: RecommendOptions) -> list[Algorithm]:
-    """Keep the leaders, those that more rows may yet favour, and the best that is blind and draws no lots."""
-    leaders, rest = race.order[: options.top], [each for each in race.order[options.top :] if each in race.merits]
-    hopefuls = [rest[at] for at in rank(study, [race.merits[each].at_best() for each in rest])]
-    plain = [each for each in race.order if each.card.blind_and_certain]
-    return list(dict.fromkeys([*leaders, *hopefuls[:SPARE_SURVIVORS], *plain[:1]]))
+def _draw(split: Split, training: int, scoring: int, seed: int, run: int) -> tuple[LabelledRows, LabelledRows]:
+    order = stratified_order(split.pool, seed, run)
+    return split.pool.take(order[:training]), split.pool.take(order[training:][:scoring])
 
 
-def frontier(standings: Sequence[Standing]) -> list[Standing]:
+def frontier(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Return the candidates that no other beats on both distance and utility, nearest the optimum first."""
     best, kept = -np.inf, []
-    defined = [each for each in standings if not np.isnan(each.distance) and not each.degenerate]
-    for standing in sorted(defined, key=lambda each: (each.distance, -each.utility)):
-        if standing.utility > best:
-            best = standing.utility
-            kept.append(standing)
+    defined = [each for each in candidates if not np.isnan(each.distance) and not each.degenerate]
+    for candidate in sorted(defined, key=lambda each: (each.distance, -each.utility)):
+        if candidate.utility > best:
+            best = candidate.utility
+            kept.append(candidate)
     return kept

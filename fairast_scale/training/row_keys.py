@@ -34,10 +34,10 @@ class RowKeys:
         return content ^ mix(occurrences(content, context).astype(np.uint64))
 
 
-def plan_keys(table: Table, snapshot: Snapshot, survey: LabelSummary) -> tuple[RowKeys, list[Any]]:
+def plan_keys(table: Table, snapshot: Snapshot, summary: LabelSummary) -> tuple[RowKeys, list[Any]]:
     """Key on the identifier; else on the position, where that is stable; else on content and occurrence number."""
-    census = survey.census
-    for column in survey.roles.identifiers:
+    census = summary.census
+    for column in summary.roles.identifiers:
         facts = census.columns[column]
         if column not in table.index_columns:
             if census.rows - facts.missing > facts.spellings * min(MAX_ROWS_PER_IDENTIFIER, max(census.rows / 10, 2)):

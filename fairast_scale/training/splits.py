@@ -6,7 +6,7 @@ draws are for training. Parts send a little more than their share to one task, w
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,14 +14,17 @@ import numpy as np
 import pyarrow as pa
 from dask.delayed import Delayed
 
-from fairast_connectors.runtime.tasks import task
-from fairast_connectors.table import Snapshot
+from fairast_connectors.runtime.tasks import persist, task
+from fairast_connectors.table import Snapshot, Table
+from fairast_scale.aggregate.sample import rank_within
+from fairast_scale.aggregate.summary import LabelSummary
 from fairast_scale.arrays import Codes, Flags, Floats, Keys, divide
 from fairast_scale.schema.hashing import hash_rows, uniform
-from fairast_scale.training.people import People, PeopleReader
-from fairast_scale.training.row_keys import RowKeys
+from fairast_scale.training.labelled import LabelledReader, LabelledRows
+from fairast_scale.training.row_keys import RowKeys, plan_keys
 
 TRAINING_SHARE = 0.7
+MAX_TRAINING_ROWS, MAX_TRAINING_CELLS = 1_000_000, 100_000_000
 NEIGHBOUR_ROWS, NEIGHBOUR_COLUMNS = 20_000, 100
 _SIDE, _NEIGHBOURS, _RUNS = 1, 2, 10
 
@@ -41,16 +44,16 @@ class TestSide:
 
 @dataclass(frozen=True)
 class Split:
-    pool: People
+    pool: LabelledRows
     """The training rows, or a stratified sample of them, in random order."""
     test: TestSide
-    neighbours: People
+    neighbours: LabelledRows
     """The test rows on which the individual measures are taken."""
 
 
 @dataclass(frozen=True)
 class Splitter:
-    reader: PeopleReader
+    reader: LabelledReader
     keys: RowKeys
     sizes: Codes
     """Usable rows in each stratum."""
@@ -60,9 +63,13 @@ class Splitter:
     def training_rows(self) -> Codes:
         return np.round(TRAINING_SHARE * self.sizes).astype(np.int64)
 
-    @property
-    def sampled(self) -> bool:
-        return bool(self.training_rows.sum() > self.most_rows)
+    def notes(self, pool: int) -> list[str]:
+        if pool >= self.training_rows.sum() or self.training_rows.sum() <= self.most_rows:
+            return []
+        return [
+            f"Models were fitted on a stratified sample of {pool:,} of the {self.training_rows.sum():,} training rows. "
+            "Group measures cover every test row."
+        ]
 
     @property
     def quotas(self) -> Codes:
@@ -77,6 +84,12 @@ class Splitter:
         """Defer the `Split` for one seed."""
         return task(self._merge, snapshot.map(self._draw_part, snapshot.schema.names, contexts, seed=seed), seed=seed)
 
+    def on_test_rows(
+        self, rows: pa.Table, context: Any, side: TestSide, shared: Any, work: Any, **settings: Any
+    ) -> Any:
+        strata, keys = self.reader.strata(rows), self.keys.of(rows, context)
+        return work(self.reader.read(rows, strata, keys, side.holds(strata, keys)), shared, **settings)
+
     def _for_neighbours(self, keys: Keys, seed: int) -> Flags:
         share = 1.1 * self.neighbour_rows / ((1 - TRAINING_SHARE) * self.sizes.sum())
         return uniform(keys, seed, _NEIGHBOURS) < share
@@ -87,41 +100,62 @@ class Splitter:
             return np.full(len(quotas), TRAINING_SHARE * min(1, self.most_rows / self.training_rows.sum()))
         return divide(quotas + 7 * np.sqrt(quotas) + 30, self.sizes)
 
-    def _draw_part(self, rows: pa.Table, context: Any, seed: int) -> People:
+    def _draw_part(self, rows: pa.Table, context: Any, seed: int) -> LabelledRows:
         strata, keys = self.reader.strata(rows), self.keys.of(rows, context)
         wanted = (uniform(keys, seed, _SIDE) <= self._limits()[strata]) | self._for_neighbours(keys, seed)
         return self.reader.read(rows, strata, keys, wanted & (strata >= 0))
 
-    def _merge(self, parts: Sequence[People], seed: int) -> Split:
-        people = People.join(parts)
-        draws, strata = uniform(people.key, seed, _SIDE), people.stratum
+    def _merge(self, parts: Sequence[LabelledRows], seed: int) -> Split:
+        labelled = LabelledRows.join(parts)
+        draws, strata = uniform(labelled.key, seed, _SIDE), labelled.stratum
         cuts = np.full(len(self.sizes), TRAINING_SHARE)
         if self.keys.repeats:
             # One cut for all strata keeps a person's rows on one side; their content puts them in order.
-            order = np.lexsort((strata, hash_rows(people.features, people.features.column_names), draws))
+            order = np.lexsort((strata, hash_rows(labelled.features, labelled.features.column_names), draws))
             pool = order[draws[order] <= self._limits()[0]]
         else:
             order = np.argsort(draws)
-            pool = order[_ranks(strata[order]) < self.quotas[strata[order]]]
+            pool = order[rank_within(strata[order]) < self.quotas[strata[order]]]
             cuts[self.quotas == self.training_rows] = -1
             np.maximum.at(cuts, strata[pool], draws[pool])
         test = TestSide(cuts, seed)
-        chosen = order[(test.holds(strata, people.key) & self._for_neighbours(people.key, seed))[order]]
-        chosen = chosen[np.argsort(uniform(people.key[chosen], seed, _NEIGHBOURS), kind="stable")]
-        return Split(people.take(pool), test, people.take(chosen[: self.neighbour_rows]))
+        chosen = order[(test.holds(strata, labelled.key) & self._for_neighbours(labelled.key, seed))[order]]
+        chosen = chosen[np.argsort(uniform(labelled.key[chosen], seed, _NEIGHBOURS), kind="stable")]
+        return Split(labelled.take(pool), test, labelled.take(chosen[: self.neighbour_rows]))
 
 
-def stratified_order(people: People, seed: int, run: int) -> Codes:
+@dataclass(frozen=True)
+class SplitTable:
+    """One state of a table, and its split for the options' seed."""
+
+    table: Table
+    snapshot: Snapshot
+    splitter: Splitter
+    contexts: Sequence[Any]
+    """What each part needs in order to key its rows."""
+    split: Delayed
+    """Held on a worker."""
+    width: int
+    """At most this many encoded columns."""
+
+    @classmethod
+    def of(
+        cls, table: Table, snapshot: Snapshot, summary: LabelSummary, reader: LabelledReader, width: int, seed: int
+    ) -> SplitTable:
+        keys, contexts = plan_keys(table, snapshot, summary)
+        splitter = Splitter(reader, keys, summary.counts.ravel(), min(MAX_TRAINING_ROWS, MAX_TRAINING_CELLS // width))
+        [split] = persist([splitter.draw(snapshot, contexts, seed)], "Splitting")
+        return cls(table, snapshot, splitter, contexts, split, width)
+
+    def map_test_rows(self, work: Callable[..., Any], split: Delayed, shared: Any, **settings: Any) -> list[Delayed]:
+        """Defer ``work(test rows, shared, **settings)`` for each part."""
+        inputs = ([each] * len(self.contexts) for each in (task(getattr, split, "test"), shared))
+        columns = self.snapshot.schema.names
+        return self.snapshot.map(self.splitter.on_test_rows, columns, self.contexts, *inputs, work=work, **settings)
+
+
+def stratified_order(labelled: LabelledRows, seed: int, run: int) -> Codes:
     """Shuffle the rows so that any stretch of them holds each stratum in proportion."""
-    order = np.argsort(uniform(people.key, seed, _RUNS + run), kind="stable")
-    strata = people.stratum[order]
-    return order[np.argsort((_ranks(strata) + 0.5) / np.bincount(strata)[strata], kind="stable")]
-
-
-def _ranks(strata: Codes) -> Codes:
-    """Number each row among those of its stratum."""
-    sizes = np.bincount(strata)
-    ranks = np.empty(len(strata), np.int64)
-    by_stratum = np.argsort(strata.astype(np.min_scalar_type(len(sizes))), kind="stable")
-    ranks[by_stratum] = np.arange(len(strata)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    return ranks
+    order = np.argsort(uniform(labelled.key, seed, _RUNS + run), kind="stable")
+    strata = labelled.stratum[order]
+    return order[np.argsort((rank_within(strata) + 0.5) / np.bincount(strata)[strata], kind="stable")]

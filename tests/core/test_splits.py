@@ -10,7 +10,7 @@ from fairast_scale.aggregate.summary import LabelSummary
 from fairast_scale.schema.features import Feature
 from fairast_scale.schema.hashing import hash_column
 from fairast_scale.schema.levels import LevelReader
-from fairast_scale.training.people import PeopleReader
+from fairast_scale.training.labelled import LabelledReader
 from fairast_scale.training.row_keys import plan_keys
 from fairast_scale.training.splits import Splitter, stratified_order
 from tests.support import Cut
@@ -19,10 +19,10 @@ from tests.support import Cut
 def split(frame, cuts=(), ordered=True, most=10**6, identifier=None):
     table, spec = Cut(frame, cuts, ordered), fs.Spec(label="y", favorable=1, protected="g", id=identifier, feature="x")
     with table.open(table.columns) as snapshot:
-        survey = LabelSummary.take(table, snapshot, spec)
-        keys, contexts = plan_keys(table, snapshot, survey)
-        reader = PeopleReader([Feature(LevelReader("x"), True)], survey.groups, survey.label)
-        return compute([Splitter(reader, keys, survey.counts.ravel(), most).draw(snapshot, contexts, 0)], "")[0]
+        summary = LabelSummary.take(table, snapshot, spec)
+        keys, contexts = plan_keys(table, snapshot, summary)
+        reader = LabelledReader([Feature(LevelReader("x"), True)], summary.groups, summary.label)
+        return compute([Splitter(reader, keys, summary.counts.ravel(), most).draw(snapshot, contexts, 0)], "")[0]
 
 
 def sorted_by_label(sizes):

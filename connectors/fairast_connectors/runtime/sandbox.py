@@ -37,7 +37,10 @@ _ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
 }
 
-_idle: dict[str, list[_Child]] = {}
+Imports = tuple[str, ...]
+"""What a child loads before its first call: modules, or ``module:function`` to be called."""
+
+_idle: dict[Imports, list[_Child]] = {}
 _lock = threading.Lock()
 
 
@@ -49,20 +52,20 @@ class _Died(Exception):
     pass
 
 
-def isolated(function: Callable[..., Any], sample: Any, *arguments: Any, limit: float, preload: str = "") -> Any:
+def isolated(function: Callable[..., Any], sample: Any, *arguments: Any, limit: float, imports: Imports = ()) -> Any:
     """Return ``function(sample, *arguments)``. ``sample.token`` names the sample, so that it is sent once,
     and ``sample.nbytes`` is what keeping it costs.
 
-    Calls with the same ``preload`` share children, so that a heavy library is imported in few of them.
+    Calls with the same ``imports`` share children, so that a heavy library is imported in few of them.
     """
     if sample.nbytes > KEPT_BYTES / 2:
         # Idle children of other kinds hold memory that a fit of this size needs.
         with _lock:
-            spare = [(child, kind) for kind, children in _idle.items() if kind != preload for child in children]
+            spare = [(child, kind) for kind, children in _idle.items() if kind != imports for child in children]
         for each in spare:
             _retire(*each)
     for last_try in (False, True):
-        child = _borrow(preload)
+        child = _borrow(imports)
         try:
             succeeded, value = child.call(function, sample, arguments, limit)
         except _Died as death:
@@ -70,25 +73,25 @@ def isolated(function: Callable[..., Any], sample: Any, *arguments: Any, limit: 
             if last_try:
                 raise FitFailed(f"its process died ({death})") from None
             continue
-        _give_back(child, preload)
+        _give_back(child, imports)
         break
     if not succeeded:
         raise FitFailed(value)
     return value
 
 
-def warm_up(preload: str) -> None:
+def warm_up(imports: Imports) -> None:
     """Start a child that does its imports while the caller is busy reading the table."""
     with _lock:
-        if _idle.get(preload):
+        if _idle.get(imports):
             return
-    _give_back(_Child(preload), preload)
+    _give_back(_Child(imports), imports)
 
 
 class _Child:
-    def __init__(self, preload: str) -> None:
+    def __init__(self, imports: Imports) -> None:
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "fairast_connectors.runtime.sandbox_child", preload],
+            [sys.executable, "-P", "-m", "fairast_connectors.runtime.sandbox_child", *imports],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if os.environ.get("FAIRAST_DEBUG") else subprocess.DEVNULL,
@@ -143,27 +146,27 @@ class _Child:
                 pipe.close()
 
 
-def _borrow(preload: str) -> _Child:
+def _borrow(imports: Imports) -> _Child:
     with _lock:
-        child = _idle[preload].pop() if _idle.get(preload) else None
+        child = _idle[imports].pop() if _idle.get(imports) else None
     if child is None:
-        return _Child(preload)
+        return _Child(imports)
     assert child.timer is not None
     child.timer.cancel()
     return child
 
 
-def _retire(child: _Child, preload: str) -> None:
+def _retire(child: _Child, imports: Imports) -> None:
     with _lock:
-        if child not in _idle[preload]:
+        if child not in _idle[imports]:
             return
-        _idle[preload].remove(child)
+        _idle[imports].remove(child)
     child.close()
 
 
-def _give_back(child: _Child, preload: str) -> None:
-    child.timer = threading.Timer(IDLE_SECONDS, _retire, (child, preload))
+def _give_back(child: _Child, imports: Imports) -> None:
+    child.timer = threading.Timer(IDLE_SECONDS, _retire, (child, imports))
     child.timer.daemon = True
     with _lock:
-        _idle.setdefault(preload, []).append(child)
+        _idle.setdefault(imports, []).append(child)
         child.timer.start()

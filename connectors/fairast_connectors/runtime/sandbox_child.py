@@ -9,7 +9,6 @@ import threading
 import traceback
 import warnings
 from contextlib import suppress
-from importlib import import_module
 from pkgutil import resolve_name
 from queue import SimpleQueue
 from typing import Any
@@ -39,9 +38,9 @@ def serve() -> None:
     threading.Thread(target=listen, daemon=True).start()
     gc.disable()  # Imports leave no garbage, and searching for some takes a fifth of their time.
     with suppress(Exception):  # The fit that needs a module reports why it cannot be imported.
-        import_module("fairast_scale.training.samples")
-        if sys.argv[1]:
-            resolve_name(sys.argv[1])()
+        for name in sys.argv[1:]:
+            if callable(found := resolve_name(name)):
+                found()
     gc.freeze()
     gc.enable()
     samples: dict[str, Any] = {}

@@ -9,16 +9,15 @@ import numpy as np
 
 from fairast_connectors.runtime.tasks import compute, slots
 from fairast_connectors.table import Table
-from fairast_scale.algorithms.contract import Baseline
+from fairast_scale.algorithms.card import Card
+from fairast_scale.analyses.recommend.measure import figures
 from fairast_scale.analyses.recommend.results import Compared, Comparison
-from fairast_scale.analyses.recommend.verdicts import baseline_of, degenerate, figures
 from fairast_scale.schema.spec import Spec
-from fairast_scale.training.eligibility import LeftOut
-from fairast_scale.training.final import FinalTest, Tested, final_tests
-from fairast_scale.training.merit import CandidateScore, rank
+from fairast_scale.training.candidates import LeftOut, Trial
+from fairast_scale.training.final import FinalTest, final_tests
 from fairast_scale.training.options import CompareOptions
-from fairast_scale.training.samples import Failure
-from fairast_scale.training.study import MAX_TRAINING_ROWS, Study, run_study
+from fairast_scale.training.splits import MAX_TRAINING_ROWS
+from fairast_scale.training.study import Study, run_study
 
 
 def compare_on(table: Table, spec: Spec, options: CompareOptions) -> Comparison:
@@ -26,41 +25,41 @@ def compare_on(table: Table, spec: Spec, options: CompareOptions) -> Comparison:
 
 
 def _compare(study: Study, options: CompareOptions) -> Comparison:
-    entrants = [Baseline(), *study.eligible]
+    data, entrants = study.data, [study.baseline, *study.entrants]
     seeds = range(options.seed, options.seed + options.runs)
-    splits = [(study.split, seeds[0])]
-    splits += [(study.splitter.draw(study.snapshot, study.contexts, seed), seed) for seed in seeds[1:]]
+    splits = {seed: data.splitter.draw(data.snapshot, data.contexts, seed) for seed in seeds} | {seeds[0]: data.split}
     # Each run holds its training rows until its last fit ends, so only so many are under way at once.
     at_once = max(1, slots() * MAX_TRAINING_ROWS // 4 // study.inspection.rows)
     tests: list[FinalTest] = []
-    for start in range(0, len(splits), at_once):
-        tests += compute(
-            final_tests(study, splits[start : start + at_once], entrants), f"Comparing, from run {start + 1}"
-        )
+    for start in range(0, len(seeds), at_once):
+        some = {seed: splits[seed] for seed in seeds[start : start + at_once]}
+        tests += compute(final_tests(study, some, entrants), f"Comparing, from run {start + 1}")
 
-    results, failed = [], []
-    for at, algorithm in enumerate(entrants):
+    results, failed, baselines = [], [], [test.baseline for test in tests]
+    for at, entrant in enumerate(entrants):
         outcomes = [test.outcomes[at] for test in tests]
-        if fault := next((each for each in outcomes if isinstance(each, Failure)), None):
-            failed.append(LeftOut.of(algorithm.card, fault.reason))
-            continue
-        runs = [each for each in outcomes if isinstance(each, Tested)]
-        values = [figures(study, run) for run in runs]
-        useless = [degenerate(study, run, baseline_of(test)) for run, test in zip(runs, tests, strict=True)]
-        results.append(
-            Compared(
-                algorithm=algorithm.card.code,
-                name=algorithm.card.name,
-                mean=_over_runs(np.mean, values),
-                std=_over_runs(lambda each: np.std(each, ddof=1) if len(each) > 1 else np.nan, values),
-                degenerate=bool(np.mean(useless) > 0.5),
-                binary_split=any(run.trial and run.trial.rule and run.trial.rule.binary_split for run in runs),
+        if fault := next((each for each in outcomes if isinstance(each, LeftOut)), None):
+            failed.append(fault)
+        else:
+            results.append(
+                _compared(study, entrant.card, [each for each in outcomes if isinstance(each, Trial)], baselines)
             )
-        )
-    baseline, *others = results
-    merits = [CandidateScore(each.mean["distance"], each.mean["utility"], each.degenerate) for each in others]
-    ordered = (baseline, *(others[at] for at in rank(study, merits)))
-    return Comparison(**study.describe(), notes=tuple(study.notes), results=ordered, failed=tuple(failed))
+    return Comparison(**study.describe(), results=(results[0], *study.rank(results[1:])), failed=tuple(failed))
+
+
+def _compared(study: Study, card: Card, runs: Sequence[Trial], baselines: Sequence[Trial]) -> Compared:
+    values, protocol = [figures(study, run) for run in runs], study.config.protocol
+    useless = [protocol.is_degenerate(run.scoring, base.scoring) for run, base in zip(runs, baselines, strict=True)]
+    mean = _over_runs(np.mean, values)
+    return Compared.of(
+        card,
+        distance=mean["distance"],
+        utility=mean["utility"],
+        mean=mean,
+        std=_over_runs(lambda each: np.std(each, ddof=1) if len(each) > 1 else np.nan, values),
+        degenerate=bool(np.mean(useless) > 0.5),
+        binary_split=any(run.rule and run.rule.binary_split for run in runs),
+    )
 
 
 def _over_runs(statistic: Callable[[Any], Any], runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -2,11 +2,11 @@
 
 from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_connectors.table import Table
+from fairast_scale.analyses.recommend.measure import Final
 from fairast_scale.analyses.recommend.results import Mitigation
-from fairast_scale.analyses.recommend.verdicts import Final
 from fairast_scale.schema.spec import Spec
+from fairast_scale.training.candidates import LeftOut
 from fairast_scale.training.options import TrainingOptions
-from fairast_scale.training.samples import Failure
 from fairast_scale.training.study import Study, run_study
 
 
@@ -17,11 +17,11 @@ def mitigate_with(table: Table, spec: Spec, options: TrainingOptions) -> Mitigat
 
 
 def _mitigate(study: Study) -> Mitigation:
-    [algorithm] = study.eligible
-    final, notes = Final(study, [algorithm]), list(study.notes)
-    outcome = final.outcomes[algorithm]
-    if isinstance(outcome, Failure):
-        raise RunError(f"{algorithm.card.name} could not be fitted: {outcome.reason}.")
-    if algorithm.card.aim_for(study.goal.measure) is None:
-        notes.append(f"{algorithm.card.name} has an aim that conflicts with {study.goal.measure.full_name}.")
-    return Mitigation(**final.shared_fields(), notes=tuple(notes), mitigated=final.finalist(algorithm))
+    [entrant], measure = study.entrants, study.config.goal.measure
+    final = Final(study, [entrant])
+    if isinstance(outcome := final.outcomes[entrant], LeftOut):
+        raise RunError(f"{outcome.name} could not be fitted: {outcome.reason}.")
+    shared = final.shared_fields()
+    if entrant.card.aim_for(measure) is None:
+        shared["notes"] += (f"{entrant.card.name} has an aim that conflicts with {measure.full_name}.",)
+    return Mitigation(**shared, mitigated=final.finalist(entrant))

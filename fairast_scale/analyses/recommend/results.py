@@ -3,49 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from fairast_connectors.runtime.errors import RunError
 from fairast_scale.analyses.profile.result import GroupProfile
 from fairast_scale.analyses.result import Result
 from fairast_scale.model.fitted import Model
-from fairast_scale.records import Record, plain, unlisted
-from fairast_scale.training.eligibility import LeftOut
-from fairast_scale.training.race import Standing
+from fairast_scale.records import plain, unlisted
+from fairast_scale.training.candidates import Candidate, LeftOut
 
 
 @dataclass(frozen=True, kw_only=True)
-class Measured(Record):
-    """Decisions measured on the final test rows."""
+class Finalist(Candidate):
+    """A model, or today's decisions, measured on the final test rows."""
 
     measures: Mapping[str, Any]
     intervals: Mapping[str, tuple[float, float]]
     """95% intervals of the measures, and of ``distance``."""
-    distance: float
-    """How far the ranked gap is from the measure's optimum."""
-    utility: float
     within_tolerance: bool
+    """The measured distance is."""
+    verdict: str | None
+    """What an audit with the tolerance as its limit would say of the gap. None for an individual measure."""
     groups: tuple[Mapping[str, Any], ...]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Finalist(Measured):
-    algorithm: str
-    name: str
-    stage: str
-    rank_score: float | None
-    """None where the sample runs were skipped."""
-    strength: Mapping[str, float]
-    reads_protected: bool
-    randomised: bool
-    binary_split: bool
+    strength: Mapping[str, float] = field(default_factory=dict)
+    binary_split: bool = False
     """More than two groups were treated as just the privileged and the unprivileged."""
-    degenerate: bool
-    """On the test rows, it is constant or keeps under half of the baseline's lift over chance."""
-    model: Model = unlisted()
+    model: Model = unlisted(default=None)
     tied_with_first: bool = False
-    at_incumbent_rate: Measured | None = None
+    at_incumbent_rate: Finalist | None = None
     """The same algorithm, refitted to approve as many people as today's decisions do."""
 
 
@@ -66,7 +52,7 @@ class _Tested(_Trained):
     training_rows: int
     test_rows: int
     baseline: Finalist
-    incumbent: Measured | None
+    incumbent: Finalist | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,8 +63,8 @@ class Recommendation(_Tested):
     best_blind: Finalist | None
     """The best candidate that neither reads a protected attribute nor decides at random."""
     failed: tuple[LeftOut, ...]
-    race: tuple[Standing, ...]
-    frontier: tuple[Standing, ...]
+    race: tuple[Candidate, ...]
+    frontier: tuple[Candidate, ...]
 
     @property
     def best(self) -> Finalist:
@@ -105,13 +91,10 @@ class Mitigation(_Tested):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Compared(Record):
-    algorithm: str
-    name: str
+class Compared(Candidate):
     mean: Mapping[str, Any]
     std: Mapping[str, Any]
     """Both hold the measures, and ``distance`` and ``utility``."""
-    degenerate: bool
     binary_split: bool
 
 

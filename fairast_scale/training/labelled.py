@@ -17,7 +17,7 @@ from fairast_scale.schema.values import as_stored, numbers
 
 
 @dataclass(frozen=True)
-class People:
+class LabelledRows:
     features: pa.Table
     group: Codes
     y: Flags
@@ -32,11 +32,11 @@ class People:
     def stratum(self) -> Codes:
         return 2 * self.group + self.y
 
-    def take(self, at: Codes) -> People:
-        return People(self.features.take(at), self.group[at], self.y[at], self.key[at], self.incumbent[at])
+    def take(self, at: Codes) -> LabelledRows:
+        return LabelledRows(self.features.take(at), self.group[at], self.y[at], self.key[at], self.incumbent[at])
 
     @classmethod
-    def join(cls, many: Sequence[People]) -> People:
+    def join(cls, many: Sequence[LabelledRows]) -> LabelledRows:
         features = pa.concat_tables([each.features for each in many]).unify_dictionaries().combine_chunks()
         arrays = zip(*((each.group, each.y, each.key, each.incumbent) for each in many), strict=True)
         return cls(features, *map(np.concatenate, arrays))
@@ -58,7 +58,7 @@ class ScoreRule:
 
 
 @dataclass(frozen=True)
-class PeopleReader:
+class LabelledReader:
     features: Sequence[Feature]
     groups: Groups
     label: Outcome
@@ -78,7 +78,7 @@ class PeopleReader:
         """Return the usable rows indexed [group, label]."""
         return np.bincount(self.strata(rows) + 1, minlength=2 * len(self.groups) + 1)[1:].reshape(-1, 2)
 
-    def read(self, rows: pa.Table, strata: Codes, keys: Keys, wanted: Flags) -> People:
+    def read(self, rows: pa.Table, strata: Codes, keys: Keys, wanted: Flags) -> LabelledRows:
         rows, strata = rows.filter(wanted), strata[wanted]
         incumbent = self.incumbent.encode(rows) if self.incumbent else np.full(len(strata), MISSING, np.int8)
-        return People(read_features(rows, self.features), strata // 2, strata % 2 == 1, keys[wanted], incumbent)
+        return LabelledRows(read_features(rows, self.features), strata // 2, strata % 2 == 1, keys[wanted], incumbent)
