@@ -1,6 +1,6 @@
 import os
 import uuid
-from datetime import date
+from datetime import UTC, date, datetime
 
 import pandas as pd
 import pyarrow as pa
@@ -149,3 +149,21 @@ def test_workers_in_another_folder_read_relative_paths(tmp_path, monkeypatch, cl
         for name in ("t.parquet", "t.csv.gz"):
             found = fs.profile(fs.read(name, where="age > 0"), LENDING_SPEC)
             assert (found.columns, found.groups) == (expected.columns, expected.groups)
+
+
+@pytest.mark.parametrize("rows", [2, 500])
+def test_int96_timestamps_are_instants_in_utc_up_to_the_year_9999(tmp_path, small_parts, rows):
+    times = [datetime(9999, 12, 31, tzinfo=UTC), datetime(1, 1, 2, 3, 4, 5, 6, tzinfo=UTC)] * (rows // 2)
+    spark = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(pa.table({"until": times}), tmp_path / "1.parquet", **spark)
+    assert fs.read(tmp_path).to_arrow()["until"].to_pylist() == times
+    later = datetime(2024, 1, 31, 23, tzinfo=UTC)
+    pq.write_table(pa.table({"until": pa.array([later], pa.timestamp("ns"))}), tmp_path / "2.parquet")
+    assert fs.read(tmp_path, where="until > '2024-01-01'").to_arrow()["until"].to_pylist() == [*times[::2], later]
+
+
+def test_a_single_precision_number_keeps_its_value_among_doubles(tmp_path):
+    for kind in (pa.float32(), pa.float64()):
+        pq.write_table(pa.table({"score": pa.array([0.7, 0.1, None], kind)}), tmp_path / f"{kind}.parquet")
+    assert fs.read(tmp_path).to_arrow()["score"].to_pylist() == [0.7, 0.1, None] * 2
+    assert len(fs.read(tmp_path, where="score >= 0.7")) == len(fs.read(tmp_path, where="score <= 0.1")) == 2

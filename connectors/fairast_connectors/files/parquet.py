@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fairast_connectors.columns import conform, freeze, is_text, left_out_note, no_columns, thaw
 from fairast_connectors.files.folders import Partitions, absence_note, inspect_each, pack
-from fairast_connectors.files.footers import Footer, common_types, opened, read_footer
+from fairast_connectors.files.footers import INT96_UNIT, Footer, common_types, opened, read_footer
 from fairast_connectors.files.spool import spooled
 from fairast_connectors.runtime.locations import File
 from fairast_connectors.table import Snapshot, Table, rows_per_part
@@ -28,6 +30,17 @@ _COLUMNS_AT_ONCE = 32
 """Each column that is being streamed holds a page and a dictionary, of about a megabyte each."""
 
 
+@dataclass(frozen=True)
+class DataFile:
+    """A file, and what its folder or its table's log adds to it."""
+
+    footer: Footer
+    constants: Mapping[str, pa.Scalar]
+    """The values of columns that the file lacks. Any other that it lacks is missing."""
+    deleted: Any = field(default_factory=lambda: np.empty(0, np.int64))
+    """The sorted positions of the rows that are no longer in the table."""
+
+
 class ParquetTable(Table):
     """With a condition, the table lacks the folders and row groups in which no row can meet it."""
 
@@ -37,12 +50,12 @@ class ParquetTable(Table):
         read = partial(read_footer, condition=condition, known={})
         self._footers = inspect_each(read, self._partitions.matching(condition))
         from_folders = dict(zip(self._partitions.schema.names, self._partitions.schema.types, strict=True))
-        stored = dict.fromkeys(name for footer in self._footers for name in footer.types)
-        unusable = {name for footer in self._footers for name, kind in footer.types.items() if kind is None}
+        stored = dict.fromkeys(name for footer in self._footers for name in footer.columns.types)
+        unusable = {name for footer in self._footers for name, kind in footer.columns.types.items() if kind is None}
         self._from_folders = {name: kind for name, kind in from_folders.items() if name not in stored}
         self.columns = (*(name for name in stored if name not in unusable), *self._from_folders)
-        self.index_columns = tuple(name for name in self._footers[0].index_columns if name in self.columns)
-        held = {footer.file: footer.types for footer in self._footers if footer.group_rows}
+        self.index_columns = tuple(name for name in self._footers[0].columns.index if name in self.columns)
+        held = {footer.file: footer.columns.types for footer in self._footers if footer.group_rows}
         self.notes = (
             *left_out_note(name for name in stored if name in unusable),
             *absence_note([name for name in self.columns if name in stored and name not in from_folders], held),
@@ -52,33 +65,40 @@ class ParquetTable(Table):
     def open(self, columns: Sequence[str]) -> Iterator[Snapshot]:
         types = common_types(self._footers, [name for name in columns if name not in self._from_folders])
         schema = pa.schema({name: types.get(name) or self._from_folders[name] for name in columns})
-        coded = self._repetitive([name for name, kind in types.items() if is_text(kind)])
-        size = rows_per_part(len(columns))
-        spans = [
-            span
-            for footer, groups in zip(self._footers, self._possible_groups(schema), strict=True)
-            for span in _spans(footer, groups, self._partitions.of(footer.file), size)
-        ]
-        yield Snapshot(schema, [_Part(group, schema, coded) for group in pack(spans, lambda span: span.rows, size)])
+        files = [DataFile(footer, self._partitions.of(footer.file)) for footer in self._footers]
+        yield parquet_snapshot(files, schema, self._condition)
 
-    def _possible_groups(self, schema: pa.Schema) -> list[list[int]]:
-        every = [list(range(len(footer.group_rows))) for footer in self._footers]
-        if self._condition is None:
-            return every
-        ranges = [each for footer in self._footers for each in footer.ranges]
-        possible = iter(self._condition.possible_in_ranges(ranges, schema))
-        return [[group for group in groups if next(possible)] for groups in every]
 
-    def _repetitive(self, texts: Sequence[str]) -> frozenset[str]:
-        """Pick the text columns with few values. Kept as codes, they are read and counted several times faster."""
-        largest = max(self._footers, key=lambda footer: sum(footer.group_rows))
-        if not texts or not largest.group_rows:
-            return frozenset()
-        with opened(largest.file) as (_, reader):
-            group = reader.metadata.row_group(0)
-        chunks = map(group.column, range(group.num_columns))
-        small = {each.path_in_schema for each in chunks if each.total_uncompressed_size < 4 * group.num_rows}
-        return frozenset(small.intersection(texts))
+def parquet_snapshot(files: Sequence[DataFile], schema: pa.Schema, condition: Condition | None) -> Snapshot:
+    """Cut the files into parts, without the row groups in which no row can meet the condition."""
+    footers, size = [each.footer for each in files], rows_per_part(len(schema))
+    spans = [
+        span
+        for file, groups in zip(files, _possible_groups(footers, schema, condition), strict=True)
+        for span in _spans(file, groups, size)
+    ]
+    coded = _repetitive(footers, [each.name for each in schema if is_text(each.type)])
+    return Snapshot(schema, [_Part(group, schema, coded) for group in pack(spans, lambda span: span.rows, size)])
+
+
+def _possible_groups(footers: Sequence[Footer], schema: pa.Schema, condition: Condition | None) -> list[list[int]]:
+    every = [list(range(len(footer.group_rows))) for footer in footers]
+    if condition is None:
+        return every
+    possible = iter(condition.possible_in_ranges([each for footer in footers for each in footer.ranges], schema))
+    return [[group for group in groups if next(possible)] for groups in every]
+
+
+def _repetitive(footers: Sequence[Footer], texts: Sequence[str]) -> frozenset[str]:
+    """Pick the text columns with few values. Kept as codes, they are read and counted several times faster."""
+    largest = max(footers, key=lambda footer: sum(footer.group_rows), default=None)
+    if not texts or largest is None or not largest.group_rows:
+        return frozenset()
+    with opened(largest.file) as (_, reader):
+        group = reader.metadata.row_group(0)
+    chunks = map(group.column, range(group.num_columns))
+    small = {each.path_in_schema for each in chunks if each.total_uncompressed_size < 4 * group.num_rows}
+    return frozenset(name for name in texts if largest.columns.stored_names.get(name) in small)
 
 
 @dataclass(frozen=True)
@@ -86,21 +106,38 @@ class _Span:
     """Whole row groups of one file, or one slice of a large row group."""
 
     file: File
+    stored_names: Mapping[str, str]
     constants: Mapping[str, pa.Scalar]
     groups: tuple[int, ...]
     rows: int
+    deleted: Any
+    """Positions among those rows."""
     slice_rows: int = 0
     slice_number: int = 0
 
 
-def _spans(footer: Footer, groups: Sequence[int], constants: Mapping[str, pa.Scalar], size: int) -> Iterator[_Span]:
+def _spans(file: DataFile, groups: Sequence[int], size: int) -> Iterator[_Span]:
+    footer = file.footer
+    starts = np.cumsum([0, *footer.group_rows])
     for packed in pack(groups, footer.group_rows.__getitem__, size):
-        span = _Span(footer.file, constants, packed, sum(footer.group_rows[group] for group in packed))
-        if span.rows > _OVERSIZE * size:
-            for number, start in enumerate(range(0, span.rows, size)):
-                yield replace(span, rows=min(size, span.rows - start), slice_rows=size, slice_number=number)
-        elif span.rows:
+        rows, deleted = 0, [file.deleted[:0]]
+        for group in packed:
+            if len(file.deleted):
+                deleted.append(rows + _between(file.deleted, starts[group], starts[group + 1]))
+            rows += footer.group_rows[group]
+        span = _Span(footer.file, footer.columns.stored_names, file.constants, packed, rows, np.concatenate(deleted))
+        if rows > _OVERSIZE * size:
+            for number, start in enumerate(range(0, rows, size)):
+                gone = _between(span.deleted, start, start + size)
+                yield replace(span, rows=min(size, rows - start), deleted=gone, slice_rows=size, slice_number=number)
+        elif rows:
             yield span
+
+
+def _between(positions: Any, start: int, stop: int) -> Any:
+    """Return the sorted positions that lie in a range, counted from its start."""
+    first, last = np.searchsorted(positions, [start, stop])
+    return positions[first:last] - start
 
 
 @dataclass(frozen=True)
@@ -111,34 +148,60 @@ class _Part:
 
     def __call__(self, columns: Sequence[str]) -> pa.Table:
         if not columns:
-            return no_columns(sum(span.rows for span in self.spans))
+            return no_columns(sum(span.rows - len(span.deleted) for span in self.spans))
         pieces = [self._read(span, columns) for span in self.spans]
         rows = pa.table({name: self._join(name, pieces) for name in columns})
         # Every later step pays for each chunk, so thousands of small files are worth one copy.
         return rows.combine_chunks() if len(pieces) > _MOST_CHUNKS else rows
 
     def _read(self, span: _Span, columns: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+        names = [span.stored_names[name] for name in columns if name in span.stored_names]
+        coded = [span.stored_names[name] for name in columns if name in span.stored_names and name in self.coded]
         with opened(span.file) as (stream, reader):
-            stored = set(reader.schema_arrow.names)
-            names = [name for name in columns if name in stored]
-            options = {"metadata": reader.metadata, "read_dictionary": list(self.coded.intersection(names))}
+            options = {"metadata": reader.metadata, "read_dictionary": coded, "coerce_int96_timestamp_unit": INT96_UNIT}
             if not span.slice_rows:
                 reader = pq.ParquetFile(stream, pre_buffer=not span.file.location.is_local, **options)
                 tables = [reader.read_row_groups(span.groups, names, use_threads=False)]
             else:
                 reader = pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20, **options)
                 tables = _read_slice(reader, span, names)
-        found = {name: cells for table in tables for name, cells in zip(table.column_names, table.columns, strict=True)}
-        for name in set(columns) - stored:
-            found[name] = pa.chunked_array([pa.repeat(span.constants.get(name), span.rows)])
-        return found
+        read = {name: cells for table in tables for name, cells in zip(table.column_names, table.columns, strict=True)}
+        found = {}
+        for name in columns:
+            cells = read[span.stored_names[name]] if name in span.stored_names else _constant(span, name)
+            found[name] = _promoted(cells, self.schema.field(name).type)
+        if not len(span.deleted):
+            return found
+        kept = np.ones(span.rows, bool)
+        kept[span.deleted] = False
+        return {name: cells.filter(kept) for name, cells in found.items()}
 
     def _join(self, name: str, pieces: Sequence[Mapping[str, pa.ChunkedArray]]) -> pa.ChunkedArray:
         kind = self.schema.field(name).type
-        columns = [conform(piece[name], kind) for piece in pieces]
+        columns = [piece[name] for piece in pieces]
         if len({each.type for each in columns}) == 1:
             kind = columns[0].type
         return pa.chunked_array([chunk for each in columns for chunk in each.cast(kind).chunks], kind)
+
+
+def _constant(span: _Span, name: str) -> pa.ChunkedArray:
+    value = span.constants.get(name)
+    if value is not None and value.is_valid and is_text(value.type):
+        codes = pa.repeat(pa.scalar(0, pa.int32()), span.rows)
+        return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, pa.array([value.as_py()], pa.string()))])
+    return pa.chunked_array([pa.repeat(value, span.rows)])
+
+
+def _promoted(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    """Give one file's cells the table's type."""
+    if cells.type == pa.float32() and kind == pa.float64():
+        # By way of its shortest spelling, 0.7 stays 0.7. A plain cast gives 0.699999988, short of a cut-off at 0.7.
+        return cells.cast(pa.string()).cast(kind)
+    if pa.types.is_timestamp(cells.type) and pa.types.is_timestamp(kind):
+        return cells.cast(options=pc.CastOptions(kind, allow_time_truncate=True))
+    if cells.type == pa.binary(16):
+        cells = cells.cast(pa.uuid())
+    return conform(cells, kind)
 
 
 def _read_slice(reader: pq.ParquetFile, span: _Span, names: Sequence[str]) -> list[pa.Table]:

@@ -109,7 +109,8 @@ class File:
 
     location: Location
     size: int
-    version: str
+    version: str | None
+    """None for a file that its table format never rewrites."""
     within: str
     """Its path below the folder or pattern that it was found by."""
 
@@ -141,7 +142,7 @@ class File:
             raise RunError(
                 f"{self.url} is gone. It must stay in place during a run, and every worker of a cluster must see it."
             ) from None
-        if (now["size"], _version(now)) != (self.size, self.version):
+        if self.version is not None and (now["size"], _version(now)) != (self.size, self.version):
             raise RunError(f"{self.url} changed while it was in use. Run again once nothing writes to it.") from None
 
 
