@@ -6,15 +6,18 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 from dask.delayed import Delayed
 
 from fairast_connectors.aggregation import GroupBy, Totals, columns_of
+from fairast_connectors.columns import is_text
 from fairast_connectors.runtime.errors import SnapshotLost, unknown_name
-from fairast_connectors.runtime.tasks import compute, task
+from fairast_connectors.runtime.tasks import compute, reduce_tree, task
+from fairast_connectors.text.inference import TEXT, TextStats, conventions, convert, describe, merge
+from fairast_connectors.text.notation import Ambiguous, Notation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,6 +79,13 @@ class Snapshot:
             for part, *extras in zip(self.parts, *each, strict=True)
         ]
 
+    def through(self, wrap: Callable[..., Part], **settings: Any) -> Snapshot:
+        """Return the same state, with each part read through ``wrap(part, **settings)``. Nothing is pushed down."""
+        parts = [
+            task(wrap, each, **settings) if isinstance(each, Delayed) else wrap(each, **settings) for each in self.parts
+        ]
+        return Snapshot(self.schema, parts)
+
     def aggregate(self, queries: Sequence[GroupBy]) -> Sequence[Totals] | None:
         """Answer all the queries where the data lives, or return None to have the parts read instead."""
         answers = []
@@ -106,6 +116,15 @@ class GroupedCounts:
     totals: pa.Table
     """``rows``; with a weight also ``weight``, ``weight_squared``, ``least_weight`` and ``weighted_rows``
     (those whose weight is not NULL)."""
+
+
+@dataclass(frozen=True)
+class _Annotated:
+    part: Part
+    notation: Notation
+
+    def __call__(self, columns: Sequence[str]) -> pa.Table:
+        return self.notation.attach(self.part(columns))
 
 
 class _Call:
@@ -141,35 +160,84 @@ class Table(ABC):
     version: str | None = None
     """The version or snapshot that is read, where the source keeps them and can read one again."""
 
+    notation: Notation = Notation()
+    """How its text writes numbers and dates."""
+
     @abstractmethod
     def open(self, columns: Sequence[str]) -> AbstractContextManager[Snapshot]:
         """Hold one state of the named columns until the block ends."""
 
+    def stored(self, column: str) -> str:
+        """Return a name under which `open` and `scan` give a column exactly as it is stored, to pass it through."""
+        return column
+
     def require(self, columns: Sequence[str]) -> None:
         """Raise `InputError` for the first column that the table lacks."""
-        present = set(self.columns)
+        present = {*self.columns, *map(self.stored, self.columns)}
         for column in columns:
             if column not in present:
                 raise unknown_name("column", column, self.columns)
 
     def scan(self, columns: Sequence[str], work: Callable[[Snapshot], T]) -> T:
-        """Run ``work`` on one state of the table, starting over if that state is lost."""
+        """Run ``work`` on one state of the table. It starts over if that state is lost, or a cell is ambiguous."""
         wanted = list(dict.fromkeys(columns))
         self.require(wanted)
-        for _ in range(READ_ATTEMPTS - 1):
+        attempts = READ_ATTEMPTS
+        while True:
             try:
                 with self.open(wanted) as snapshot:
-                    return work(snapshot)
+                    return work(self._with_notation(snapshot))
             except SnapshotLost:
-                continue
-        with self.open(wanted) as snapshot:
-            return work(snapshot)
+                attempts -= 1
+                if not attempts:
+                    raise
+            except Ambiguous as doubt:
+                if not self.settle(doubt.column):
+                    raise
+
+    def _with_notation(self, snapshot: Snapshot) -> Snapshot:
+        if self.notation == Notation() or not any(map(is_text, snapshot.schema.types)):
+            return snapshot
+        return snapshot.through(_Annotated, notation=self.notation)
+
+    def settle(self, column: str) -> bool:
+        """Learn the decimal marks and date orders from all cells. Return whether that newly settles the column."""
+        if column in self.notation.conventions:
+            return False
+        stats = self.describe_text(self.columns)
+        self.notation = replace(self.notation, conventions=conventions(stats, self.notation))
+        return column in self.notation.conventions
+
+    def describe_text(self, columns: Sequence[str], snapshot: Snapshot | None = None) -> dict[str, TextStats]:
+        """Tell what the cells spell in those of the columns that are text. An open snapshot may spare a read."""
+        if snapshot is None:
+            return self.scan(columns, lambda opened: self.describe_text(columns, opened))
+        texts = [name for name in columns if is_text(snapshot.schema.field(name).type)]
+        if not texts:
+            return {}
+        described = snapshot.map(describe, texts, notation=self.notation)
+        stats: dict[str, TextStats] = compute([reduce_tree(merge, described)], "Finding the column types")[0]
+        return stats
+
+    def types(self, columns: Sequence[str]) -> pa.Schema:
+        """Return the columns' types, where text has that of the numbers or times that all of its cells spell."""
+        return self.scan(columns, self._infer)
+
+    def _infer(self, snapshot: Snapshot) -> pa.Schema:
+        stats = self.describe_text(snapshot.schema.names, snapshot)
+        for name, each in stats.items():
+            if each.ambiguous and each.type != TEXT and name not in self.notation.conventions:
+                raise Ambiguous(name, *each.ambiguous)
+        return pa.schema(
+            each.with_type(stats[each.name].type) if each.name in stats else each for each in snapshot.schema
+        )
 
     def to_arrow(self, columns: Sequence[str] | None = None) -> pa.Table:
-        """Load the table into this process."""
+        """Load the table into this process. CSV files store only text, so their types are inferred."""
 
         def load(snapshot: Snapshot) -> pa.Table:
-            loading = snapshot.map(_conform, snapshot.schema.names, schema=snapshot.schema)
+            schema = self._infer(snapshot) if self.notation.delimiters else snapshot.schema
+            loading = snapshot.map(convert, schema.names, schema=schema, notation=self.notation)
             return pa.concat_tables(compute(loading, "Reading"))
 
         return self.scan(columns or self.columns, load)
@@ -184,9 +252,11 @@ class Table(ABC):
 
         wanted, lease = list(dict.fromkeys(columns or self.columns)), _Lease()
         self.require(wanted)
+        inferred = self.types(wanted) if self.notation.delimiters else None
         snapshot = lease.stack.enter_context(self.open(wanted))
-        partitions = snapshot.map(_partition, wanted, schema=snapshot.schema, lease=lease)
-        return dd.from_delayed(partitions, meta=_to_pandas(snapshot.schema.empty_table()), verify_meta=False)
+        schema = inferred or snapshot.schema
+        partitions = snapshot.map(_partition, wanted, schema=schema, notation=self.notation, lease=lease)
+        return dd.from_delayed(partitions, meta=_to_pandas(schema.empty_table()), verify_meta=False)
 
     def __len__(self) -> int:
         """Count the rows, by reading one column."""
@@ -201,6 +271,29 @@ class Table(ABC):
         return f"<Table {self.name}: {len(self.columns)} columns>"
 
 
+class View(Table):
+    """Some of the rows of another table, whose columns and notation it shares."""
+
+    def __init__(self, whole: Table) -> None:
+        self.whole = whole
+        self.name, self.columns, self.index_columns = whole.name, whole.columns, whole.index_columns
+        self.notes, self.ordered, self.locations = whole.notes, whole.ordered, whole.locations
+        self.version, self.notation = whole.version, whole.notation
+
+    def stored(self, column: str) -> str:
+        return self.whole.stored(column)
+
+    def settle(self, column: str) -> bool:
+        """The rows that the view leaves out may be the ones that show a convention."""
+        known = column in self.notation.conventions
+        self.whole.settle(column)
+        self.notation = self.whole.notation
+        return not known and column in self.notation.conventions
+
+    def describe_text(self, columns: Sequence[str], snapshot: Snapshot | None = None) -> dict[str, TextStats]:
+        return self.whole.describe_text(columns)
+
+
 class _Lease:
     """Keeps a snapshot open while a graph in this process refers to it."""
 
@@ -212,15 +305,11 @@ class _Lease:
         return _Lease, ()
 
 
-def _partition(rows: pa.Table, schema: pa.Schema, lease: _Lease) -> pd.DataFrame:
-    return _to_pandas(_conform(rows, schema))
+def _partition(rows: pa.Table, schema: pa.Schema, notation: Notation, lease: _Lease) -> pd.DataFrame:
+    return _to_pandas(convert(rows, schema, notation))
 
 
 def _to_pandas(rows: pa.Table) -> pd.DataFrame:
     import pandas as pd
 
     return rows.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
-
-
-def _conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    return rows.cast(schema)

@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairast_connectors.text.numbers import cast_plain
+from fairast_connectors.text.parse import MOST_WORDS
 from fairast_scale.aggregate.distinct import NO_KEYS, sorted_distinct
 from fairast_scale.arrays import Floats, Keys
-from fairast_scale.schema.hashing import hash_texts
-from fairast_scale.schema.values import (
-    BLANKS,
-    NUMBER_BLANKS,
-    among,
-    factorize,
-    is_number,
-    is_text,
-    numbers,
-    parse_numbers,
-    trimmed,
-)
+from fairast_scale.schema.hashing import hash_spellings, hash_texts
+from fairast_scale.schema.values import BLANKS, among, factorize, is_number, is_text, numbers, read_numbers, trimmed
 
 
 class ValueKeys(NamedTuple):
@@ -31,43 +23,48 @@ class ValueKeys(NamedTuple):
 
     numbers: Keys = NO_KEYS
     spelled: Keys = NO_KEYS
+    """The texts that spell no number."""
     folded: Keys = NO_KEYS
-    """Texts regardless of letter case."""
+    """The same, regardless of letter case."""
 
 
 @dataclass(frozen=True)
-class Summary:
-    """What adds up across parts. A text column is summarised both ways until every part has been seen."""
+class ColumnSummary:
+    """What adds up across parts. Whether text holds numbers is decided once every part has been seen."""
 
     missing: int
-    numeric: bool = True
-    number_blanks: int = 0
-    """Further cells that are missing if the column turns out to be numeric."""
-    low: float = np.inf
-    high: float = -np.inf
-    whole: bool = True
-    number_cells: int = 0
-    """Cells of text that spell a number."""
-    word: str | None = None
-    """The first text, in sorted order, that spells none."""
+    number_cells: int
+    low: float
+    high: float
+    whole: bool
+    word_cells: int = 0
+    """Cells that spell neither a number nor, as `NA` does, a missing one."""
+    words: frozenset[str] = frozenset()
+    """The first few of those, in sorted order."""
 
-    def __add__(self, other: Summary) -> Summary:
-        return Summary(
+    @classmethod
+    def of(cls, missing: int, number_cells: int, values: Floats) -> ColumnSummary:
+        return cls(missing, number_cells, *_range(values), _all_whole(values))
+
+    def __add__(self, other: ColumnSummary) -> ColumnSummary:
+        return ColumnSummary(
             self.missing + other.missing,
-            self.numeric and other.numeric,
-            self.number_blanks + other.number_blanks,
+            self.number_cells + other.number_cells,
             min(self.low, other.low),
             max(self.high, other.high),
             self.whole and other.whole,
-            self.number_cells + other.number_cells,
-            min(filter(None, (self.word, other.word)), default=None),
+            self.word_cells + other.word_cells,
+            frozenset(sorted(self.words | other.words)[: MOST_WORDS + 1]),
         )
 
 
-def summarise(rows: pa.Table, column: str, missing: Collection[str]) -> tuple[Summary, ValueKeys]:
+def summarise(
+    rows: pa.Table, column: str, missing: Collection[str], by_spelling: bool = False
+) -> tuple[ColumnSummary, ValueKeys]:
+    """With ``by_spelling``, as for an identifier, 1.1 and 1.10 are two values."""
     cells = rows[column]
     if is_text(cells.type):
-        return _summarise_text(cells, column, missing)
+        return _summarise_text(rows.select([column]), column, missing, by_spelling)
     if pa.types.is_integer(cells.type) or pa.types.is_timestamp(cells.type):
         # As integers, since floats would merge large neighbours.
         exact = cells.drop_null().cast(pa.int64(), safe=False).to_numpy()
@@ -75,40 +72,56 @@ def summarise(rows: pa.Table, column: str, missing: Collection[str]) -> tuple[Su
             exact = exact[~np.isin(exact, [float(each) for each in missing if is_number(each)])]
         distinct = sorted_distinct(exact)
         ends = pa.table({column: pa.array(distinct[[0, -1]] if len(distinct) else distinct).cast(cells.type, False)})
-        whole = pa.types.is_integer(cells.type)
-        summary = Summary(len(cells) - len(exact), True, 0, *_range(numbers(ends, column)), whole)
+        low, high = _range(numbers(ends, column))
+        summary = ColumnSummary(len(cells) - len(exact), len(exact), low, high, pa.types.is_integer(cells.type))
         return summary, ValueKeys(distinct.view(np.uint64))
     values = numbers(rows, column, missing)
     present = values[~np.isnan(values)]
     distinct = sorted_distinct(present) + 0.0
-    summary = Summary(len(values) - len(present), True, 0, *_range(distinct), _all_whole(distinct))
-    return summary, ValueKeys(distinct.view(np.uint64))
+    keys = distinct.view(np.uint64)
+    if by_spelling and pa.types.is_decimal(cells.type):
+        keys = hash_spellings(rows.filter(~np.isnan(values)), column)
+    return ColumnSummary.of(len(values) - len(present), len(present), distinct), ValueKeys(keys)
 
 
-def _summarise_text(cells: Any, column: str, missing: Collection[str]) -> tuple[Summary, ValueKeys]:
+def _summarise_text(
+    rows: pa.Table, column: str, missing: Collection[str], by_spelling: bool
+) -> tuple[ColumnSummary, ValueKeys]:
+    rows, counts = _distinct_rows(rows, column)
+    values, is_word = read_numbers(rows, column, missing)
+    is_value = ~np.isnan(values)
+    distinct = sorted_distinct(values if is_value.all() else values[is_value]) + 0.0
+    keys = hash_spellings(rows.filter(is_value), column) if by_spelling else distinct.view(np.uint64)
+    summary = ColumnSummary.of(0, int(counts.sum(where=is_value)), distinct)
+    if is_value.all():
+        return summary, ValueKeys(keys)
+
+    texts, counts, is_word = rows[column].filter(~is_value).combine_chunks(), counts[~is_value], is_word[~is_value]
+    texts = trimmed(texts, column)
+    folded = pc.utf8_lower(texts)
+    absent = _flags(pc.or_(among(folded, {*BLANKS, *missing}), folded.is_null()))
+    words = folded.filter(is_word)
+    words = words.unique() if is_value.any() else words
+    first = words.take(pc.bottom_k_unstable(words, 4 * MOST_WORDS)).unique().to_pylist() if len(words) else []
+    summary = replace(
+        summary,
+        missing=int(counts[absent].sum()),
+        word_cells=int(counts[is_word].sum()),
+        words=frozenset(each[:60] for each in first),
+    )
+    texts, folded = texts.filter(~absent), folded.filter(~absent)
+    spelled = hash_texts(texts)
+    return summary, ValueKeys(keys, spelled, spelled if folded.equals(texts) else hash_texts(folded))
+
+
+def _distinct_rows(rows: pa.Table, column: str) -> tuple[pa.Table, Any]:
+    """Return each spelling once, with its rows. Plain numbers stay as they are: they sort faster than they hash."""
+    cells = rows[column]
+    if not pa.types.is_dictionary(cells.type) and cast_plain(cells[:32].cast(pa.string()).combine_chunks()):
+        return rows, np.ones(len(rows), np.int8)
     codes, distinct = factorize(cells)
     counts = np.bincount(codes, minlength=len(distinct))
-    texts = trimmed(distinct, column)
-    folded = pc.utf8_lower(texts)
-    kept = (counts > 0) & ~_flags(pc.or_(among(folded, {*BLANKS, *missing}), folded.is_null()))
-    absent = int(counts[~kept].sum())
-    texts, folded, counts = texts.filter(kept), folded.filter(kept), counts[kept]
-
-    spelled = hash_texts(texts)
-    words = ValueKeys(NO_KEYS, spelled, spelled if folded.equals(texts) else hash_texts(folded))
-
-    blank = _flags(among(folded, NUMBER_BLANKS))
-    answers = folded.filter(~blank)
-    worded = np.isnan(values := parse_numbers(answers))
-    number_cells = int(counts[~blank][~worded].sum())
-    if worded.any():
-        word = pc.min(answers.filter(worded)).as_py()[:60]
-        return Summary(absent, False, number_cells=number_cells, word=word), words
-    sentinel = np.isin(values, [float(each) for each in missing if is_number(each)])
-    blanks = int(counts[blank].sum() + counts[~blank][sentinel].sum())
-    values = sorted_distinct(values[~sentinel]) + 0.0
-    summary = Summary(absent, True, blanks, *_range(values), _all_whole(values), number_cells)
-    return summary, words._replace(numbers=values.view(np.uint64))
+    return pa.table({column: distinct.filter(counts > 0)}, metadata=rows.schema.metadata), counts[counts > 0]
 
 
 def _range(values: Floats) -> tuple[float, float]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add, getitem
@@ -10,26 +10,29 @@ from typing import Any
 
 import pyarrow as pa
 
+from fairast_connectors.runtime.errors import listing
 from fairast_connectors.runtime.tasks import compute, reduce_tree, task
 from fairast_connectors.table import Snapshot, rows_per_part
+from fairast_connectors.text.parse import MOST_WORDS
 from fairast_scale.aggregate.batch import Batch
-from fairast_scale.aggregate.column_summary import Summary, ValueKeys, summarise
+from fairast_scale.aggregate.column_summary import ColumnSummary, ValueKeys, summarise
 from fairast_scale.aggregate.counts import CountBy
 from fairast_scale.aggregate.distinct import DistinctSketch, ExactDistinct
 from fairast_scale.aggregate.sums import Grouped
 from fairast_scale.schema.cells import Cells
 from fairast_scale.schema.levels import LevelReader
-from fairast_scale.schema.roles import ColumnStats
+from fairast_scale.schema.roles import ID_NAME, ColumnStats
 from fairast_scale.schema.spec import Spec
 from fairast_scale.schema.values import tokens
 
 MOSTLY = 0.8
+FEW_NUMBERS = 20
 EXACT_ROWS = 30_000_000
 """Up to about here, distinct values are counted exactly even where an estimate would do."""
 SKETCH_KEYS = 1 << 21
 """Shared among the columns."""
 
-_Totals = tuple[list[int], list[Summary], Grouped]
+_Totals = tuple[list[int], list[ColumnSummary], Grouped]
 
 
 @dataclass(frozen=True)
@@ -59,44 +62,64 @@ def summarise_table(
         if exact
         else DistinctSketch(max(4_096, SKETCH_KEYS // max(len(columns), 32)))
     )
-    parts = snapshot.map(_summarise_part, [*columns, *count_by], missing=missing, counting=counting, counter=counter)
+    codes = {*count_by, *spec.protected, *spec.categorical, spec.id, *filter(ID_NAME.search, columns)}
+    parts = snapshot.map(
+        _summarise_part, [*columns, *count_by], missing=missing, codes=codes, counting=counting, counter=counter
+    )
     totals = reduce_tree(partial(_merge, counting=counting), [task(getitem, part, -1) for part in parts])
     (part_rows, summaries, grouped), counts = compute([totals, counter.counts(parts)], "Profiling")
 
-    facts = {}
+    facts, notes, rows = {}, [], sum(part_rows)
     for at, (column, summary) in enumerate(zip(columns, summaries, strict=True)):
         # An estimate can exceed the rows.
-        present = sum(part_rows) - summary.missing
-        n_numbers, n_spelled, n_folded = (min(count, present) for count in counts[at :: len(columns)])
-        numeric = summary.numeric and (n_numbers > 0 or n_spelled == 0)
-        facts[column] = ColumnStats(
-            numeric=numeric,
-            unique=n_numbers if numeric else n_folded,
-            spellings=n_numbers if numeric else n_spelled,
-            missing=summary.missing + (summary.number_blanks if numeric else 0),
-            low=summary.low,
-            high=summary.high,
-            whole=summary.whole,
-        )
-    named = {*count_by, *spec.categorical, spec.id}
-    notes = [
-        f"Column {column!r} holds mostly numbers, but was read as text because of {summary.word!r}. "
-        f"If that means 'missing', pass --missing '{column}={summary.word}'."
-        for column, summary in zip(columns, summaries, strict=True)
-        if summary.word and column not in named and summary.number_cells >= MOSTLY * (sum(part_rows) - summary.missing)
-    ]
+        distinct = [min(count, rows - summary.missing) for count in counts[at :: len(columns)]]
+        is_free = column not in (*count_by, *spec.categorical, spec.id)
+        facts[column] = _column_stats(summary, distinct, rows, is_free)
+        notes += _word_notes(column, summary, facts[column], rows) if is_free else []
     return TableStats(part_rows, facts, counting.finalize(grouped), notes, exact)
+
+
+def _column_stats(summary: ColumnSummary, distinct: Sequence[int], rows: int, is_free: bool) -> ColumnStats:
+    """Many numbers stay numbers beside a few words such as "Exempt". A few, such as the grades 1 to 12 and K, don't."""
+    n_numbers, n_spelled, n_folded = distinct
+    few_words = is_free and len(summary.words) <= MOST_WORDS and n_numbers > FEW_NUMBERS
+    numeric = few_words if summary.words else n_numbers > 0 or n_spelled == 0
+    return ColumnStats(
+        numeric=numeric,
+        unique=n_numbers + (0 if numeric else n_folded),
+        spellings=n_numbers + (0 if numeric else n_spelled),
+        missing=rows - summary.number_cells if numeric else summary.missing,
+        low=summary.low,
+        high=summary.high,
+        whole=summary.whole,
+    )
+
+
+def _word_notes(column: str, summary: ColumnSummary, stats: ColumnStats, rows: int) -> list[str]:
+    words = sorted(summary.words)
+    if words and stats.numeric:
+        return [
+            f"Column {column!r} holds numbers, and {listing(map(repr, words))} in {summary.word_cells:,} rows. "
+            "As a feature, those rows count as missing."
+        ]
+    if words and summary.number_cells >= MOSTLY * (rows - summary.missing):
+        return [
+            f"Column {column!r} holds mostly numbers, but was read as text because of {words[0]!r}. "
+            f"If that means 'missing', pass --missing '{column}={words[0]}'."
+        ]
+    return []
 
 
 def _summarise_part(
     rows: pa.Table,
     missing: Mapping[str, frozenset[str]],
+    codes: Collection[str | None],
     counting: CountBy,
     counter: ExactDistinct | DistinctSketch,
 ) -> list[Any]:
     """Return the counter's chunk, followed by the part's totals."""
     grouped = counting.chunk(Batch(rows))
-    summaries, keys = zip(*(summarise(rows, name, each) for name, each in missing.items()), strict=True)
+    summaries, keys = zip(*(summarise(rows, name, each, name in codes) for name, each in missing.items()), strict=True)
     streams = [stream for by_column in zip(*keys, strict=True) for stream in by_column]
     return [*counter.chunk(streams), ([len(rows)], list(summaries), grouped)]
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fairast_scale.arrays import Codes, Flags
 from fairast_scale.schema.levels import LevelReader
-from fairast_scale.schema.values import BLANKS, NUMBER_BLANKS, numbers, token
+from fairast_scale.schema.values import BLANKS, NUMBER_BLANKS, as_values, is_text, read_numbers, token
 
 
 @dataclass(frozen=True)
@@ -26,17 +26,24 @@ class Feature:
         return self.reader.column
 
     def read(self, rows: pa.Table) -> pa.Array:
-        """Missing numbers are NaN, and missing categories null."""
+        """Missing numbers, and words among them, are NaN. Missing categories are null."""
         if self.numerical:
-            return pa.array(numbers(rows, self.name, self.reader.missing))
+            return pa.array(read_numbers(rows, self.name, self.reader.missing)[0])
         indices, _, spellings = self.categories(rows)
         return pa.array(spellings, pa.string()).dictionary_encode().take(indices)
 
     def categories(self, rows: pa.Table) -> tuple[Codes, list[Any], list[str | None]]:
         """Return each row's index into the values as spelled, those values, and their tokens: None if missing."""
-        indices, values = self.reader.split_any(rows)
-        absent = {*self.reader.missing, *(NUMBER_BLANKS if self.coded else BLANKS)}
-        return indices, values, [None if each in absent else each for each in map(token, values)]
+        reader = self.reader
+        indices, values = reader.split_any(rows)
+        if self.coded and not (reader.bins or reader.categorical) and is_text(rows[self.name].type):
+            distinct = pa.table({self.name: pa.array(values, pa.string())}, metadata=rows.schema.metadata)
+            values = as_values(distinct, self.name, reader.missing)
+        spellings = [reader.spell(value) for value in values]
+        by_value = [token(each) for each in spellings]
+        absent = {*reader.missing, *(NUMBER_BLANKS if self.coded else BLANKS)} - set(reader.not_missing)
+        kept = zip(by_value, spellings if reader.categorical else by_value, strict=True)
+        return indices, values, [None if value in absent else spelled for value, spelled in kept]
 
 
 def read_features(rows: pa.Table, features: Sequence[Feature]) -> pa.Table:

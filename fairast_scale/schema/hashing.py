@@ -6,10 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairast_scale.arrays import Floats, Keys
-from fairast_scale.schema.values import factorize, is_text, numbers, parse_numbers, trimmed, value_type
+from fairast_connectors.text.notation import Notation
+from fairast_scale.arrays import Codes, Floats, Keys
+from fairast_scale.schema.values import factorize, is_text, numbers, parse_numbers, read_numbers, trimmed, value_type
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_PADDED = r"e|^\+|^-?0\d|\.\d*[1-9]0+$"
 
 
 def mix(keys: Keys) -> Keys:
@@ -55,25 +57,56 @@ def hash_texts(texts: pa.Array) -> Keys:
 
 def hash_column(rows: pa.Table, column: str) -> Keys:
     """Hash each cell by its value, whatever the type that holds it: 7, 7.0 and "7" agree."""
+    return _hash_plain(rows, column)
+
+
+def hash_values(rows: pa.Table, column: str) -> Keys:
+    """Like `hash_column`, for the cells of a source, where "$7" is 7 too, and a date is that date in any spelling."""
+    if not is_text(rows[column].type):
+        return _hash_plain(rows, column)
+    values, words = read_numbers(rows, column)
+    keys = hash_numbers(values)
+    if words.any():
+        keys[words] = _hash_plain(rows.select([column]).filter(words), column)
+    return keys
+
+
+def hash_as_loaded(rows: pa.Table, column: str) -> Keys:
+    """Hash each cell with the type that loading the table would give it. Format-1 models draw from this."""
+    is_inferred = Notation.of(rows).delimiters and not read_numbers(rows, column)[1].any()
+    return hash_values(rows, column) if is_inferred else _hash_plain(rows, column)
+
+
+def hash_spellings(rows: pa.Table, column: str) -> Keys:
+    """Hash each cell as an identifier: 7, 7.0 and "7" agree, but "007" is another, and "1.10" is not "1.1"."""
+    return _hash_plain(rows, column, _PADDED)
+
+
+def _hash_plain(rows: pa.Table, column: str, as_words: str = "e") -> Keys:
+    """Hash numbers by value, with those of the texts that spell one plainly and do not match ``as_words``.
+
+    A letter marks `12e34567` as a hexadecimal identifier.
+    """
     cells = rows[column]
     kind = value_type(cells.type)
     if pa.types.is_integer(kind) and max(map(abs, (pc.min(cells).as_py() or 0, pc.max(cells).as_py() or 0))) >= 10**15:
         cells = cells.cast(pa.large_string())
+    elif pa.types.is_decimal(kind) and not kind.scale and as_words == _PADDED:
+        cells = cells.cast(kind).cast(pa.large_string())
     elif not is_text(kind):
         return hash_numbers(numbers(rows, column))
     codes, distinct = factorize(cells)
     texts = trimmed(distinct, column)
     values = parse_numbers(texts)
-    # `12e34567` is a hexadecimal identifier, not a number too large to hold.
-    lettered = pc.match_substring(texts, "e").fill_null(False).to_numpy(zero_copy_only=False)
+    lettered = pc.match_substring_regex(texts, as_words).fill_null(False).to_numpy(zero_copy_only=False)
     worded = (np.isnan(values) | lettered) & (pc.binary_length(texts).fill_null(0).to_numpy() > 0)
     return np.where(worded, hash_texts(texts), hash_numbers(values))[codes]
 
 
-def hash_rows(rows: pa.Table, columns: list[str]) -> Keys:
+def hash_rows(rows: pa.Table, columns: list[str], hash_cells: Callable[[pa.Table, str], Keys] = hash_column) -> Keys:
     keys = np.zeros(len(rows), np.uint64)
     for column in columns:
-        keys = mix(keys ^ hash_column(rows, column))
+        keys = mix(keys ^ hash_cells(rows, column))
     return keys
 
 
@@ -89,3 +122,16 @@ def hash_identifiers(rows: pa.Table, column: str, otherwise: Callable[[], Keys])
     keys = hash_column(rows, column)
     absent = keys == hash_numbers(np.array([np.nan]))
     return np.where(absent, otherwise(), keys) if absent.any() else keys
+
+
+def occurrences(keys: Keys, earlier: tuple[Keys, Codes] | None = None) -> Codes:
+    """Number each row among those with its key, from 0. ``earlier`` is the part's entry in `count_earlier`."""
+    order = np.argsort(keys, kind="stable")
+    ordered = keys[order]
+    numbers = np.empty(len(keys), np.int64)
+    numbers[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+    if earlier is not None and len(earlier[0]):
+        repeated, counts = earlier
+        at = np.searchsorted(repeated, ordered).clip(max=len(repeated) - 1)
+        numbers[order] += np.where(repeated[at] == ordered, counts[at], 0)
+    return numbers

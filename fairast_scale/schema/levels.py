@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import re
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -13,45 +14,38 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fairast_connectors.aggregation import Bins, Key, Number, Value
 from fairast_connectors.runtime.errors import InputError, listing
+from fairast_connectors.text.numbers import LARGEST_EXACT
 from fairast_scale.arrays import Codes, Floats
 from fairast_scale.limits import MAX_LEVELS
 from fairast_scale.records import plain
-from fairast_scale.schema.sentinels import Large, sentinel_notes, tell_apart
+from fairast_scale.schema.answers import is_non_answer, na_is_unknown, numeric_codes, same_answers
+from fairast_scale.schema.sentinels import Large, codes_among_large, tell_apart
 from fairast_scale.schema.spec import Spec
 from fairast_scale.schema.values import (
     BLANKS,
     NUMBER_BLANKS,
     as_stored,
     as_typed,
+    as_values,
     factorize,
     is_number,
     numbers,
+    numbers_and_words,
+    spelling,
     token,
     tokens,
+    value_type,
 )
 
 UNKNOWN = -1
 UNSEEN = -2
 
-_NON_ANSWER = re.compile(
-    r"""^(unknown|unk|n/a|\#n/a|null|missing|undisclosed|unspecified|undeclared|unreported|refused|withheld|no\ answer
-    |no\ response|opt(ed)?[\ -]out|nan|-+|no\ co-?applicant|unidentified
-    |unknown(\ ?/\ ?|\ or\ )other|other(\ ?/\ ?|\ or\ )unknown)$
-    |(\bnot|n't)\ (self[\ -]?)?identif(y|ied)$|\bdid(\ not|n'?t)\ (answer|respond|say|disclose|provide|specify)\b
-    |\bnot\ (available|applicable|provided|specified|stated|disclosed|reported|known|recorded|collected
-        |given|answered)\b
-    |\bdeclined?s?\b|\b(prefers?|choose|chose|rather)\ not\b
-    |\b(not|dont)\ (wish|want)\ to\b|n't\ (wish|want|know)\b""",
-    re.VERBOSE,
-)
-_SEXES = {"f", "m", "female", "male", "woman", "man", "women", "men", "non-binary", "nonbinary", "x"}
-_YES_NO = {"y", "n", "yes", "no"}
-
 
 @dataclass(frozen=True)
 class LevelReader:
-    """How the cells of one column become levels."""
+    """How the cells of one column become levels. Model files store these fields."""
 
     column: str
     bins: Sequence[float] = ()
@@ -59,16 +53,37 @@ class LevelReader:
     """Tokens of the values that the user calls missing."""
     protected: bool = False
     """Whether non-answers such as "Decline to self-identify" are unknowns too."""
+    not_missing: Sequence[str] = ()
+    """Tokens of the values that the user calls real, whatever they look like."""
+    merged: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The name of the level that each of some spellings belongs to."""
+    categorical: bool = False
+    """Whether the user calls its numbers codes, so that as a feature too `1.10` is not `1.1`."""
 
     @classmethod
     def of(cls, column: str, spec: Spec) -> LevelReader:
-        missing = tuple(sorted(tokens(spec.missing_in(column))))
-        return cls(column, spec.bins.get(column, ()), missing, column in spec.protected)
+        names = spec.merge.get(column, {})
+        return cls(
+            column,
+            bins=spec.bins.get(column, ()),
+            missing=tuple(sorted(tokens(spec.missing_in(column)))),
+            protected=column in spec.protected,
+            not_missing=tuple(sorted(tokens(spec.not_missing_in(column)))),
+            merged={str(spelling(each)): name for name, others in names.items() for each in (name, *others)},
+            categorical=column in spec.categorical,
+        )
 
     @property
     def ranges(self) -> list[str]:
         edges = [token(edge) for edge in self.bins]
         return [f"<{edges[0]}", *(f"{low} to <{high}" for low, high in pairwise(edges)), f">={edges[-1]}"]
+
+    def key(self, kind: pa.DataType) -> Key:
+        """Return what a database may group a column of this type by. A protected number shows each of its codes."""
+        is_plain = pa.types.is_integer(value_type(kind)) or pa.types.is_floating(value_type(kind))
+        if not (self.bins and is_plain) or self.protected:
+            return Value(self.column)
+        return Bins(Number(self.column, frozenset(self.missing)), tuple(as_stored(edge, kind) for edge in self.bins))
 
     def split(self, rows: pa.Table) -> tuple[Codes, list[Any]]:
         """Return each row's index into a list of the values as spelled in these rows. Some may be unused."""
@@ -93,7 +108,11 @@ class LevelReader:
         return tell_apart(*self._cut(rows)) if self.bins and self.protected else self.split(rows)
 
     def _cut(self, rows: pa.Table) -> tuple[Floats, Codes, list[Any]]:
-        values = numbers(rows, self.column, self.missing)
+        values, _, words = numbers_and_words(rows, self.column, self.missing)
+        if words:
+            values = numbers(
+                rows, self.column, [*self.missing, *(each for each in words if self.is_unknown(each, True))]
+            )
         edges = [as_stored(edge, rows[self.column].type) for edge in self.bins]
         codes = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values, side="right"))
         return values, codes, [*self.ranges, None]
@@ -105,15 +124,37 @@ class LevelReader:
                 f"If it is a number, cut it into ranges: --bins {self.column}=25,40,65."
             )
 
-    def is_unknown(self, spelling: str | None, among_numbers: bool) -> bool:
-        if spelling is None or spelling in self.missing or spelling in (NUMBER_BLANKS if among_numbers else BLANKS):
-            return True
-        return self.protected and _NON_ANSWER.search(spelling.replace("_", " ").replace("\u2019", "'")) is not None
+    def spell(self, value: Any) -> str | None:
+        """Return the spelling that all the cells of a value's level share."""
+        if isinstance(value, Large) and token(value.value) in self.missing:
+            return token(value.value)
+        spelled = spelling(value)
+        return spelling(self.merged[spelled]) if spelled in self.merged else spelled
 
-    def na_is_unknown(self, answers: Iterable[str | None]) -> bool:
-        """`NA` may be Native American, but not among sexes, or among yes and no."""
-        others = set(answers) - {"other", *NUMBER_BLANKS}
-        return self.protected and bool(others) and (others <= _SEXES or others <= _YES_NO)
+    def is_unknown(self, spelled: str | None, among_numbers: bool) -> bool:
+        if spelled is None or token(spelled) in self.missing:
+            return True
+        if token(spelled) in self.not_missing:
+            return False
+        return spelled in (NUMBER_BLANKS if among_numbers else BLANKS) or (self.protected and is_non_answer(spelled))
+
+    def adapted(self, counts: Mapping[Any, int]) -> LevelReader:
+        """Add the codes for 'unknown', and the spellings of one answer, that a protected column turns out to hold."""
+        if not self.protected:
+            return self
+        cells = _by_spelling(self, counts)
+        answers = [each for each in cells if each is not None and not self.is_unknown(each, False)]
+        codes: list[Any] = codes_among_large(counts) if self.bins else numeric_codes(answers)
+        codes += ["na"] if "na" in answers and na_is_unknown(answers) else []
+        unknown = tokens(codes) - set(self.not_missing)
+        merged = dict(self.merged)
+        for same in same_answers([each for each in answers if token(each) not in unknown]):
+            # The user's name for it, or else the fullest word, which is the clearest.
+            named = [self.merged[each] for each in same if each in self.merged]
+            fullest = max(same, key=lambda each: sum(map(str.isalpha, each)) - (not each[-1].isalpha()) / 2)
+            name = named[0] if named else str(_shown(cells[fullest][0]))
+            merged |= dict.fromkeys((*same, *(old for old, new in merged.items() if new in named)), name)
+        return replace(self, missing=tuple(sorted({*self.missing, *unknown})), merged=merged)
 
 
 @dataclass(frozen=True)
@@ -125,41 +166,32 @@ class Levels:
     """Each level in its commonest spelling, as a JSON value."""
     rows: Sequence[int]
     notes: Sequence[str] = ()
+    spellings: Sequence[Any] = ()
+    """The commonest cell of each level, exactly as the table holds it."""
 
     @classmethod
-    def resolve(cls, reader: LevelReader, tallied: Mapping[Any, int]) -> Levels:
+    def resolve(cls, reader: LevelReader, counts: Mapping[Any, int]) -> Levels:
         """Merge the spellings of each value, given the rows that have each spelling."""
-        counts: Counter[Any] = Counter()
-        for value, rows in tallied.items():
-            counts[value.range if isinstance(value, Large) else value] += rows
-        spellings: dict[str | None, list[Any]] = defaultdict(list)
-        for value in sorted(counts, key=lambda value: (-counts[value], str(value))):
-            spellings[token(value)].append(value)
-        answers = [each for each in spellings if each is not None and not reader.is_unknown(each, True)]
-        numeric = bool(answers) and all(map(is_number, answers))
-        known = [each for each in spellings if each is not None and not reader.is_unknown(each, numeric)]
-        if "na" in known and reader.na_is_unknown(known):
-            known.remove("na")
+        reader = reader.adapted(counts)
+        cells = _by_spelling(reader, counts)
+        answers = [each for each in cells if each is not None and not reader.is_unknown(each, True)]
+        numeric = bool(answers) and all(is_number(each.replace(",", ".")) for each in answers)
+        known = [each for each in cells if each is not None and not reader.is_unknown(each, numeric)]
         reader.check_size(len(known))
         if reader.bins:
             known.sort(key=reader.ranges.index)
+        elif numeric and len(known) == len(answers):
+            known.sort(key=lambda each: (float(each.replace(",", ".")), each))
         else:
-            known.sort(key=float if numeric else str)
-
-        notes = sentinel_notes(reader.column, tallied)
-        unknown = [value for each in spellings.keys() - {None, "", *known} for value in spellings[each]]
-        if unknown:
-            read = (f"{_shown(value)!r} ({counts[value]:,} rows)" for value in sorted(unknown, key=str))
-            notes.append(f"In column {reader.column!r}, these were read as unknown: {listing(read)}.")
-        if merged := [" = ".join(map(repr, spellings[each])) for each in known if len(spellings[each]) > 1]:
-            notes.append(f"In column {reader.column!r}, these spellings were read as one value: {listing(merged)}.")
-        if reader.protected and "na" in known:
-            notes.append(
-                f"In column {reader.column!r}, {spellings['na'][0]!r} was read as a group. "
-                f"If it means 'missing', pass --missing '{reader.column}=NA'."
-            )
-        values = tuple(_shown(spellings[each][0], numeric) for each in known)
-        return cls(reader, values, tuple(sum(counts[v] for v in spellings[each]) for each in known), tuple(notes))
+            known.sort()
+        as_numbers = all(is_number(each) and each == token(each) for each in known)
+        return cls(
+            reader,
+            values=tuple(_shown(reader.merged.get(each, cells[each][0]), as_numbers) for each in known),
+            rows=tuple(sum(counts[cell] for cell in cells[each]) for each in known),
+            notes=tuple(_notes(reader, cells, known, counts)),
+            spellings=tuple(cells[each][0] for each in known),
+        )
 
     @property
     def column(self) -> str:
@@ -167,20 +199,32 @@ class Levels:
 
     @cached_property
     def _codes(self) -> dict[str | None, int]:
-        return {token(value): code for code, value in enumerate(self.values)}
+        return {spelling(value): code for code, value in enumerate(self.values)}
 
     @cached_property
     def _numeric(self) -> bool:
-        return all(is_number(str(each)) for each in self._codes)
+        return all(is_number(str(each).replace(",", ".")) for each in self._codes)
+
+    @cached_property
+    def _codes_by_value(self) -> dict[str | None, int]:
+        """Leaves out the levels that share a value, as 1.1 and 1.10 do."""
+        values = [_value_of(each) for each in self.values]
+        sharing = Counter(values)
+        return {value: code for code, value in enumerate(values) if sharing[value] == 1}
 
     def code(self, value: Any) -> int:
-        """Return a value's position among the levels, or `UNKNOWN` or `UNSEEN`."""
-        spelling = token(value)
-        if spelling in self._codes:
-            return self._codes[spelling]
-        if spelling == "na" and self.reader.na_is_unknown(self._codes):
+        """Return a value's position among the levels, or `UNKNOWN` or `UNSEEN`.
+
+        A number or date that no level spells in the same way matches by value, as ``2.5`` does ``"2.50"``.
+        """
+        spelled = self.reader.spell(value)
+        if spelled in self._codes:
+            return self._codes[spelled]
+        if self.reader.is_unknown(spelled, self._numeric):
             return UNKNOWN
-        return UNKNOWN if self.reader.is_unknown(spelling, self._numeric) else UNSEEN
+        if spelled == "na" and self.reader.protected and na_is_unknown(self._codes):
+            return UNKNOWN
+        return self._codes_by_value.get(_value_of(value), UNSEEN) if _has_digit(spelled) else UNSEEN
 
     def encode(self, rows: pa.Table) -> Codes:
         indices, values = self.reader.split(rows)
@@ -203,16 +247,66 @@ class Levels:
         return listing(held, most=12) or "only missing values"
 
 
+def _by_spelling(reader: LevelReader, counts: Mapping[Any, int]) -> dict[str | None, list[Any]]:
+    """Group the cells, the commonest first."""
+    cells = defaultdict(list)
+    for cell in sorted(counts, key=lambda cell: (-counts[cell], str(cell))):
+        cells[reader.spell(cell)].append(cell)
+    return dict(cells)
+
+
+def _notes(
+    reader: LevelReader, cells: Mapping[str | None, list[Any]], known: Sequence[str], counts: Mapping[Any, int]
+) -> list[str]:
+    column, notes = reader.column, []
+    unknown: Counter[Any] = Counter()
+    for each in cells.keys() - {None, "", *known}:
+        for cell in cells[each]:
+            unknown[_shown(cell.value if isinstance(cell, Large) else cell, is_number(str(each)))] += counts[cell]
+    if unknown:
+        read = (f"{value!r} ({unknown[value]:,} rows)" for value in sorted(unknown, key=str))
+        notes.append(f"In column {column!r}, these were read as unknown: {listing(read)}.")
+    visibly = (dict.fromkeys(repr(_shown(cell)) for cell in cells[each]) for each in known)
+    if merged := [" = ".join(same) for same in visibly if len(same) > 1]:
+        notes.append(f"In column {column!r}, these spellings were read as one value: {listing(merged)}.")
+    if reader.protected and "na" in known and "na" not in reader.not_missing:
+        notes.append(
+            f"In column {column!r}, {cells['na'][0]!r} was read as a group. "
+            f"If it means 'missing', pass --missing '{column}=NA'."
+        )
+    return notes
+
+
+def _has_digit(spelled: str | None) -> bool:
+    return any(map(str.isdigit, spelled or ""))
+
+
+def _value_of(cell: Any) -> str | None:
+    """Return the token of the number or time that a cell spells, if it has one reading."""
+    if not isinstance(cell, str) or is_number(cell.strip().lower()) or not _has_digit(cell):
+        return token(cell)
+    try:
+        return token(as_values(pa.table({"cell": [cell]}), "cell")[0])
+    except InputError:
+        return token(cell)
+
+
 def _listed(distinct: pa.Array) -> list[Any]:
     if not pa.types.is_floating(distinct.type):
         return list(distinct.to_pylist())
     return [None if value != value else as_typed(value, distinct.type) for value in distinct.to_pylist()]
 
 
-def _shown(value: Any, numeric: bool = False) -> Any:
+def _shown(value: Any, as_number: bool = False) -> Any:
+    if isinstance(value, Large):
+        return value.range
     if isinstance(value, int):
         return value
-    if numeric and str(value).strip().lower() not in ("true", "false"):
-        number = float(value)
+    if isinstance(value, Decimal) and abs(value) >= LARGEST_EXACT:
+        return spelling(value)
+    if as_number and (truth := str(value).strip().lower()) in ("true", "false"):
+        return truth == "true"
+    if as_number:
+        number = float(str(spelling(value)))
         return int(number) if number.is_integer() else number if np.isfinite(number) else str(number)
-    return value.strip() if isinstance(value, str) else plain(value)
+    return unicodedata.normalize("NFC", value).strip() if isinstance(value, str) else plain(value)

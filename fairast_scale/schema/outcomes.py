@@ -105,8 +105,15 @@ class Outcome:
 
     def spelled(self, meaning: int) -> Any:
         """Return the commonest of the user's own values that has this meaning; None for an empty cell."""
+        return self._commonest(meaning, self.levels.values)
+
+    def cell(self, meaning: int) -> Any:
+        """Like `spelled`, but exactly as the table holds it: the text ``"TRUE"``, and not the value ``True``."""
+        return self._commonest(meaning, self.levels.spellings)
+
+    def _commonest(self, meaning: int, by_level: Sequence[Any]) -> Any:
         matching = [code for code, each in enumerate(self.meanings) if each == meaning]
-        return self.levels.values[max(matching, key=lambda code: self.levels.rows[code])] if matching else None
+        return by_level[max(matching, key=lambda code: self.levels.rows[code])] if matching else None
 
     def exclusions(self, codes: Codes, rows: Codes, role: str) -> dict[str, int]:
         """Count the rows of a count table that have no usable outcome, by reason."""

@@ -14,7 +14,7 @@ from fairast_scale.schema.spec import Spec
 
 NUMERICAL, CATEGORICAL, IDENTIFIER = "numerical", "categorical", "identifier"
 
-_ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid|guid|key|ssn|index|no|nr|number|ref)$|^id[^a-z])|[a-z](Id|ID)$")
+ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid|guid|key|ssn|index|no|nr|number|ref)$|^id[^a-z])|[a-z](Id|ID)$")
 
 
 def columns_in_use(table: Table, spec: Spec, also: Sequence[str | None] = ()) -> list[str]:
@@ -93,7 +93,7 @@ class Roles:
             f"Column {column!r} is named like an identifier but repeats, so it is a feature. "
             "If it identifies people, pass it as --id."
             for column in features
-            if _ID_NAME.search(column) and column not in spec.feature and columns[column].unique >= max(50, rows / 20)
+            if ID_NAME.search(column) and column not in spec.feature and columns[column].unique >= max(50, rows / 20)
         ]
         return cls(kinds, tuple(features), left_out, tuple(identifiers), notes)
 
@@ -109,4 +109,4 @@ def _why_identifier(column: str, facts: ColumnStats, rows: int, table: Table, sp
         return "an identifier: text that is nearly all distinct"
     if facts.whole and facts.high - facts.low + 1 <= 1.5 * facts.unique:
         return "an identifier: a near-consecutive run of integers"
-    return "an identifier: named like one and nearly all distinct" if _ID_NAME.search(column) else None
+    return "an identifier: named like one and nearly all distinct" if ID_NAME.search(column) else None

@@ -1,7 +1,9 @@
 """The roles that a user gives to a table's columns and values."""
 
+import csv
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -50,10 +52,37 @@ def _missing(items: Sequence[Any]) -> tuple[str, ...]:
     return tuple(typed)
 
 
+def _merges(items: Sequence[Any]) -> dict[str, dict[str, tuple[str, ...]]]:
+    merges: dict[str, dict[str, tuple[str, ...]]] = {}
+    for item in items:
+        given = item
+        if not isinstance(item, Mapping):
+            column, _, typed = str(item).partition("=")
+            name, *others = next(csv.reader([typed], skipinitialspace=True)) or [""]
+            item = {column.strip(): {name: others}}
+        for column, names in item.items():
+            if not (isinstance(names, Mapping) and all(names) and all(map(as_tuple, names.values()))):
+                raise InputError(
+                    f"--merge takes a column, a name and its other spellings, such as sex=Female,F,W, not {given!r}."
+                )
+            for name, spellings in names.items():
+                earlier = merges.setdefault(column, {}).get(str(name), ())
+                merges[column][str(name)] = (*earlier, *map(str, as_tuple(spellings)))
+    for column, names in merges.items():
+        uses = Counter(each for name, others in names.items() for each in {o.strip().lower() for o in (name, *others)})
+        for each in sorted(each for each, times in uses.items() if times > 1):
+            raise InputError(f"--merge gives {each!r} in column {column!r} two names. Keep one.")
+    return merges
+
+
 def _scoped(typed: str) -> tuple[str | None, str]:
     """Split ``COL=VALUE``. In ``>=9``, the sign is part of the value."""
     column, equals, value = typed.partition("=")
     return (column, value) if equals and column and column[-1] not in "<>" else (None, typed)
+
+
+def _in_column(typed: Sequence[str], column: str) -> tuple[str, ...]:
+    return tuple(value for named, value in map(_scoped, typed) if named in (None, column))
 
 
 def _values(help: str, metavar: str = "VALUE", **details: Any) -> Any:
@@ -85,6 +114,10 @@ class Spec(Options):
     bins: Any = _values("Cut a number into ranges; each edge starts one.", "COL=EDGE,EDGE", parse=_bins)
     id: str | None = option(None, "The column that identifies a person.", metavar="COL")
     missing: Any = _values("A value that means 'missing', in one column or in all.", "[COL=]VALUE", parse=_missing)
+    not_missing: Any = _values(
+        "A value that is real, though it looks like a non-answer or a code.", "[COL=]VALUE", parse=_missing
+    )
+    merge: Any = _values("Read several spellings as one value, named by the first.", "COL=NAME,OTHER", parse=_merges)
     categorical: Sequence[str] = _columns("A column of numbers that are codes for categories.")
     exclude: Sequence[str] = _columns("A column, or a pattern such as 'note_*', that is no feature.", "COL_OR_GLOB")
     feature: Sequence[str] = _columns("A column to keep as a feature, though it looks like an identifier or a leak.")
@@ -99,10 +132,13 @@ class Spec(Options):
 
     def named_columns(self) -> list[str]:
         """Return every column that the spec names, and that a table must therefore have."""
-        named = (self.label, self.id, *self.protected, *self.bins, *self.categorical, *self.feature)
-        named += tuple(column for column, _ in map(_scoped, self.missing))
+        named = (self.label, self.id, *self.protected, *self.bins, *self.merge, *self.categorical, *self.feature)
+        named += tuple(column for column, _ in map(_scoped, (*self.missing, *self.not_missing)))
         return [column for column in dict.fromkeys(named) if column is not None]
 
     def missing_in(self, column: str) -> tuple[str, ...]:
         """Return the values that stand for 'missing' in one column."""
-        return tuple(value for named, value in map(_scoped, self.missing) if named in (None, column))
+        return _in_column(self.missing, column)
+
+    def not_missing_in(self, column: str) -> tuple[str, ...]:
+        return _in_column(self.not_missing, column)

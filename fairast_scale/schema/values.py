@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
@@ -14,37 +15,51 @@ from fairast_connectors.blanks import BLANKS as BLANKS
 from fairast_connectors.blanks import NUMBER_BLANKS as NUMBER_BLANKS
 from fairast_connectors.columns import is_text as is_text
 from fairast_connectors.runtime.errors import InputError
-from fairast_scale.arrays import Codes, Floats
+from fairast_connectors.text.notation import DATE_ORDERS, Ambiguous, Notation
+from fairast_connectors.text.parse import ParsedText, parse_text
+from fairast_connectors.text.strings import among as among
+from fairast_connectors.text.strings import tidy
+from fairast_scale.arrays import Codes, Flags, Floats
 from fairast_scale.limits import MAX_TEXT_BYTES
 
 # More than 15 digits do not fit a float: such a value is an account number, not an amount.
 _NUMBER = r"^[+-]?((\d{1,15}(\.\d*)?|\.\d+)(e[+-]?\d{1,2})?|inf|infinity)$"
 _is_number = re.compile(_NUMBER, re.ASCII).match
+_WHOLE = re.compile(r"(0|-?[1-9]\d*)(\.0+|,00?)", re.ASCII)
 _TRUTHS = {"true": "1", "false": "0"}
 _PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
 
-def token(value: Any) -> str | None:
-    """Spell a value so that equal ones match: ``1``, ``1.0``, ``"1"`` and ``True``; ``"Yes "`` and ``"yes"``."""
+def spelling(value: Any) -> str | None:
+    """Spell a cell as a category. ``1``, ``"1.0"`` and ``True`` match, as do ``"Yes "`` and ``"yes"``.
+
+    Other digits stay as they are written: the model ``"1.10"`` is not the model ``"1.1"``, nor ``"07"`` branch ``"7"``.
+    """
     if isinstance(value, np.generic):
         value = value.item()
     if value is None:
         return None
-    if isinstance(value, int):
+    if isinstance(value, int) or (isinstance(value, Decimal) and value.is_finite() and value == int(value)):
         return str(int(value))
     if isinstance(value, float | Decimal):
         number = float(value)
         return None if math.isnan(number) else str(int(number)) if number.is_integer() else repr(number)
-    text = str(value).strip().lower()
-    return token(float(text)) if _is_number(text) else _TRUTHS.get(text, text)
+    text = unicodedata.normalize("NFC", str(value)).strip().lower()
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else _TRUTHS.get(text, text)
+
+
+def token(value: Any) -> str | None:
+    """Like `spelling`, but every plain number goes by its value. This is how a value that the user typed matches."""
+    text = spelling(value)
+    return spelling(float(text)) if text and _is_number(text) else text
 
 
 def tokens(values: Collection[Any]) -> frozenset[str]:
     return frozenset(each for each in map(token, values) if each is not None)
 
 
-def is_number(spelling: str) -> bool:
-    return _is_number(spelling) is not None
+def is_number(text: str) -> bool:
+    return _is_number(text) is not None
 
 
 def value_type(kind: pa.DataType) -> pa.DataType:
@@ -84,49 +99,93 @@ def trimmed(texts: pa.Array, column: str) -> pa.Array:
             f"Column {column!r} has a cell of {longest:,} bytes; the limit is {MAX_TEXT_BYTES:,}. "
             f"Leave it out with --exclude {column}."
         )
-    return pc.utf8_trim_whitespace(texts)
+    return tidy(texts)
 
 
 def parse_numbers(folded: pa.Array) -> Floats:
-    """Read trimmed, lower-case texts as numbers, with NaN for any that is none."""
+    """Read trimmed, lower-case texts as plain numbers, with NaN for any that is none."""
     numeric = pc.match_substring_regex(folded, _NUMBER)
     return np.asarray(pc.if_else(numeric, folded, None).cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 
-def among(folded: pa.Array, spellings: Collection[str]) -> pa.Array:
-    return pc.is_in(folded, pa.array(sorted(spellings), folded.type))
+def parse_column(rows: pa.Table, column: str, missing: Collection[str] = ()) -> ParsedText:
+    """Read a column of text as the numbers or times that it spells, in its table's notation."""
+    cells = rows[column]
+    texts = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    words = [each for each in missing if not is_number(each)]
+    return parse_text(texts, column, Notation.of(rows), words)
+
+
+def parse_times(rows: pa.Table, column: str, missing: Collection[str] = ()) -> ParsedText | None:
+    """Like `parse_column`, or None unless it is mostly times that the column spells."""
+    try:
+        parsed = parse_column(rows, column, missing)
+    except Ambiguous as doubt:
+        if doubt.rivals == DATE_ORDERS:
+            raise
+        return None
+    n_times = (len(rows) - parsed.values.null_count) * pa.types.is_temporal(parsed.values.type)
+    return parsed if n_times and (parsed.words is None or n_times >= parsed.words.true_count) else None
+
+
+def read_numbers(rows: pa.Table, column: str, missing: Collection[str] = ()) -> tuple[Floats, Flags]:
+    """Read a column as numbers, and flag the cells that spell none. Times count days. Arrays may be read-only.
+
+    A flagged or missing cell is NaN. ``missing`` holds the tokens of further values that mean missing.
+    """
+    cells, unreadable = rows[column], np.zeros(len(rows), bool)
+    codes = [as_stored(float(each), cells.type) for each in missing if is_number(each)]
+    if is_text(cells.type):
+        parsed = parse_column(rows, column, missing)
+        cells = pa.chunked_array([parsed.values])
+        unreadable = unreadable if parsed.words is None else parsed.words.to_numpy(zero_copy_only=False)
+    values = _as_floats(cells)
+    return np.where(np.isin(values, codes), np.nan, values) if codes else values, unreadable
+
+
+def _as_floats(cells: pa.ChunkedArray) -> Floats:
+    kind = value_type(cells.type)
+    cells, scale = cells.cast(kind), 1.0
+    if pa.types.is_date(kind):
+        cells = cells.cast(pa.date32()).cast(pa.int32())
+    elif pa.types.is_temporal(kind):
+        cells, scale = cells.cast(pa.int32() if kind.bit_width == 32 else pa.int64()), _PER_DAY[kind.unit]
+    elif pa.types.is_decimal(kind):
+        # Through text, since Arrow's direct cast can miss the nearest float.
+        cells = cells.cast(pa.string())
+    values = np.asarray(cells.cast(pa.float64(), safe=False).to_numpy())
+    return values if scale == 1 else values / scale
 
 
 def numbers(rows: pa.Table, column: str, missing: Collection[str] = ()) -> Floats:
-    """Read a column as numbers, NaN where missing. Times count days. The array may be read-only.
+    """Like `read_numbers`, for a role that needs a number in every cell that is not missing."""
+    values, unreadable = read_numbers(rows, column, missing)
+    if unreadable.any():
+        word = rows[column][int(unreadable.argmax())].as_py().strip()[:60]
+        raise InputError(
+            f"Column {column!r} must hold numbers, but has {word!r}. "
+            f"If that means 'missing', pass --missing '{column}={word}'."
+        )
+    return values
 
-    ``missing`` holds the tokens of further values that mean missing. Other text is an `InputError`.
-    """
-    cells = rows[column]
-    kind = value_type(cells.type)
-    if is_text(kind):
-        codes, distinct = factorize(cells)
-        folded = pc.utf8_lower(trimmed(distinct, column))
-        found = parse_numbers(folded)
-        blank = pc.or_(among(folded, {*NUMBER_BLANKS, *missing}), folded.is_null()).to_numpy(zero_copy_only=False)
-        if (stray := (np.isnan(found) & ~blank)[codes]).any():
-            word = distinct[int(codes[stray.argmax()])].as_py()
-            raise InputError(
-                f"Column {column!r} must hold numbers, but has {word[:60]!r}. "
-                f"If that means 'missing', pass --missing '{column}={word[:60]}'."
-            )
-        values = found[codes]
-    else:
-        cells, scale = cells.cast(kind), 1.0
-        if pa.types.is_date(kind):
-            cells = cells.cast(pa.date32()).cast(pa.int32())
-        elif pa.types.is_temporal(kind):
-            cells, scale = cells.cast(pa.int32() if kind.bit_width == 32 else pa.int64()), _PER_DAY[kind.unit]
-        elif pa.types.is_decimal(kind):
-            # Through text, since Arrow's direct cast can miss the nearest float.
-            cells = cells.cast(pa.string())
-        values = cells.cast(pa.float64(), safe=False).to_numpy()
-        values = values if scale == 1 else values / scale
-    if sentinels := [as_stored(float(each), kind) for each in missing if is_number(each)]:
-        values = np.where(np.isin(values, sentinels), np.nan, values)
-    return np.asarray(values)
+
+def numbers_and_words(rows: pa.Table, column: str, missing: Collection[str] = ()) -> tuple[Floats, Codes, list[str]]:
+    """Like `read_numbers`, but keep words such as "Exempt": each row's index among their spellings, or -1."""
+    values, unreadable = read_numbers(rows, column, missing)
+    indices, distinct = factorize(rows[column].filter(unreadable))
+    spelled = [spelling(each) for each in distinct.to_pylist()]
+    words = sorted({str(spelled[at]) for at in np.unique(indices)})
+    position: dict[str | None, int] = {word: at for at, word in enumerate(words)}
+    codes = np.full(len(rows), -1)
+    codes[unreadable] = np.array([position.get(each, -1) for each in spelled])[indices]
+    return values, codes, words
+
+
+def as_values(rows: pa.Table, column: str, missing: Collection[str] = ()) -> list[Any]:
+    """Return a few cells of text as the numbers or times that they spell. Words stay as they are."""
+    parsed = parse_column(rows, column, missing)
+    values = parsed.values.to_pylist()
+    if parsed.words is None:
+        return list(values)
+    spelled = zip(values, rows[column].to_pylist(), parsed.words.to_pylist(), strict=True)
+    return [text if is_word else value for value, text, is_word in spelled]

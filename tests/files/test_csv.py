@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairast_scale as fs
-from fairast_connectors.delimited import blocks, table
+from fairast_connectors.files.delimited import blocks, table
 from tests.support import fairast, shared
 
 CLEAN = "name,age,income,good\nAda,36,1234.5,yes\nBo,41,0.25,no\nCy,,20,yes\n"

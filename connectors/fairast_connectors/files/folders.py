@@ -21,7 +21,7 @@ T = TypeVar("T")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _HIVE_TYPES = (
     (r"0|-?[1-9]\d{0,14}", pa.int64()),
-    (r"-?(0|[1-9]\d{0,14})(\.\d+)?", pa.float64()),
+    (r"-?(0|[1-9]\d{0,14})(\.(\d*[1-9]|0))?", pa.float64()),  # Not 1.10, which would merge with 1.1.
     (r"(?i)true|false", pa.bool_()),
     (r"\d{4}-\d\d-\d\d", pa.date32()),
 )

@@ -7,8 +7,9 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from fairast_connectors.files.lake.detect import open_lake, plain_files
 from fairast_connectors.runtime.errors import InputError, refuse_options
-from fairast_connectors.runtime.locations import File, Location, list_files
+from fairast_connectors.runtime.locations import File, Location
 from fairast_connectors.table import Table
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 _PARQUET, _CSV = "Parquet", "CSV"
 _SUFFIXES = {_PARQUET: r"\.(parquet|parq|pq)$", _CSV: r"\.(csv|tsv|tab|psv)(\.(gz|bz2|zst))?$"}
-_CSV_OPTIONS = ("decimal", "date_format", "encoding")
+_CSV_OPTIONS = ("encoding", "delimiter", "header_rows", "names")
 _FOREIGN = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a spreadsheet or a zip archive. Save or unpack it as CSV",
     rb"SQLite format 3|.{8}DUCK": "a database. Name a table with --table, or pass --query",
@@ -27,7 +28,9 @@ _FOREIGN = {
 
 def open_files(typed: str, condition: Condition | None, options: dict[str, Any]) -> Table:
     location = Location.of(typed)
-    kind, files = _choose(location, list_files(location))
+    if (lake := open_lake(typed, location, condition, options)) is not None:
+        return lake
+    kind, files = _choose(location, plain_files(location))
     refuse_options(options, _CSV_OPTIONS if kind == _CSV else (), f"a {kind} file")
     table: Table
     if kind == _PARQUET:

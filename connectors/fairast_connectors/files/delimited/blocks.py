@@ -1,9 +1,7 @@
-"""Cut a file between rows into blocks, and split a block into cells."""
+"""Cut a file between rows into blocks, and have Arrow split a block into cells."""
 
 from __future__ import annotations
 
-import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,23 +9,30 @@ from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
+from pyarrow import csv
 
-from fairast_connectors.files.delimited.layout import MAX_ROW_BYTES, Layout
+from fairast_connectors.files.delimited.layout import MAX_ROW_BYTES, CsvLayout
 from fairast_connectors.files.spool import spooled
 from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_connectors.runtime.tasks import cancelled
 from fairast_connectors.table import rows_per_part
+from fairast_connectors.text.strings import tidy_rows
 
 LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES = 4 << 20, 32 << 20
-CELLS = pa.dictionary(pa.int32(), pa.string())
-"""Cells are held as codes, so that each distinct spelling is examined and converted once."""
+AS_STORED = "\0as stored"
+"""Ends the name of a column that is wanted with its spaces and accents untouched."""
+
+_CODED = pa.dictionary(pa.int32(), pa.string())
 _TOTAL = re.compile(rb"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_UNCLOSED = (
+    f"opens a quote that is never closed, or starts a row of more than {MAX_ROW_BYTES >> 20} MB. "
+    "The file may be truncated. Mend or remove the line."
+)
 
 
 @dataclass(frozen=True)
-class Block:
-    layout: Layout
+class CsvBlock:
+    layout: CsvLayout
     number: int
     start: int
     size: int
@@ -43,30 +48,63 @@ class Block:
 
     def cells(self, columns: Sequence[str]) -> pa.Table:
         """Return those of the columns that the file has, and at least one, without blank rows."""
-        content = self.read()
-        if self.is_last and _open_quote(content, len(content), self.layout) is not None:
-            raise self._fault(content)
-        if self.is_last:
-            self._refuse_totals(content)
-        if self.layout.padded:
-            content = _unpadded(content, self.layout.delimiter)
-        names = [name for name in self.layout.names if name]
-        wanted = [name for name in columns if name in set(names)] or names[:1]
-        rows = self._parse(content, wanted)
-        if b'"' in content and content.count(b"\n") > len(rows):
+        content, names = self.read(), dict.fromkeys(filter(None, self.layout.names))
+        self._refuse_non_rows(content)
+        content = _unpadded(content, self.layout) if self.layout.padded else content
+        sources = {name: name.removesuffix(AS_STORED) for name in columns if name.removesuffix(AS_STORED) in names}
+        spelled = self._parse(content, list(dict.fromkeys(sources.values())) or list(names)[:1])
+        if b'"' in content and content.count(b"\n") > len(spelled):
             self._refuse_runaway_quote(content)
-        if (blank := _blank_rows(rows)) is not None and len(wanted) < len(names):
-            blank = _blank_rows(self._parse(content, names))
+        rows = tidy_rows(spelled)
+        if (blank := _blank_rows(rows)) is not None and rows.num_columns < len(names):
+            blank = _blank_rows(tidy_rows(self._parse(content, list(names))))
+        for name, source in sources.items():
+            rows = rows if name == source else rows.append_column(name, spelled[source])
         return rows if blank is None else rows.filter(pc.invert(blank))
 
-    def _refuse_totals(self, content: bytes) -> None:
-        """A spreadsheet's closing row of sums would count as one more person."""
+    def _parse(self, content: bytes, columns: Sequence[str]) -> pa.Table:
+        layout, ragged = self.layout, []
+
+        def skip_blank(row: csv.InvalidRow) -> str:
+            if not row.text.strip(layout.delimiter + ' \t"\x1a'):
+                return "skip"
+            ragged.append(row)
+            return "error"
+
+        names = [name or f" {at}" for at, name in enumerate(layout.names)]
+        types = {name: _CODED if name in layout.repetitive else pa.string() for name in columns}
+        try:
+            return csv.read_csv(
+                pa.BufferReader(content or b"\n"),
+                csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 2),
+                csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=skip_blank),
+                csv.ConvertOptions(
+                    column_types=types, include_columns=columns, null_values=[""], strings_can_be_null=True
+                ),
+            )
+        except pa.ArrowInvalid:
+            if not ragged:
+                raise layout.text.undecodable() from None
+        self._refuse_runaway_quote(content)
+        raise self._fault(
+            _before_line(content, ragged[0].text.encode()) or b"",
+            f"has {ragged[0].actual_columns} cell(s), not {len(names)}. The file may be truncated, or a value may "
+            f"hold {layout.delimiter!r} without quotes. Mend or remove the line.",
+        )
+
+    def _refuse_non_rows(self, content: bytes) -> None:
+        """A second header, or a spreadsheet's closing row of sums, would count as one more person."""
+        layout = self.layout
+        if layout.header and (before := _before_line(content, layout.header)) is not None:
+            raise self._fault(before, "repeats the header. Remove it, or pass the joined files as a folder.")
+        if not self.is_last:
+            return
+        if (opening := _open_quote(content, len(content), layout)) is not None:
+            raise self._fault(content[:opening], _UNCLOSED)
         last = (content[-65536:].rstrip(b"\r\n \t,;|").splitlines() or [b""])[-1]
-        cells = [cell.strip(b'" ') for cell in last.split(self.layout.delimiter.encode())]
-        filled = [cell for cell in cells if cell]
-        if filled and _TOTAL.fullmatch(filled[0]) and len(filled) < sum(map(bool, self.layout.names)):
-            line = _lines_before(self.layout, self.start + content.rfind(last)) + 1
-            raise InputError(f"Line {line:,} of {self.layout.text.file.url} is a row of totals. Remove it.")
+        filled = [cell for each in last.split(layout.delimiter.encode()) if (cell := each.strip(b'" '))]
+        if filled and _TOTAL.fullmatch(filled[0]) and len(filled) < sum(map(bool, layout.names)):
+            raise self._fault(content[: content.rfind(last)], "is a row of totals. Remove it.")
 
     def _refuse_runaway_quote(self, content: bytes) -> None:
         """Two stray quotes would make one cell of the rows between them. The second then ends in mid-cell."""
@@ -74,72 +112,32 @@ class Block:
         one_line, many_lines = rb'"(?:[^"\n]++|"")*+"', rb'"(?:[^"]++|"")*+" *+(?![^%b])' % breaks
         sound = re.match(rb'(?:[^"]++|(?<=[^%b])"|%b|%b)*+' % (breaks, one_line, many_lines), content)
         if sound and sound.end() < len(content):
-            raise _unclosed(self.layout, _lines_before(self.layout, self.start) + sound[0].count(b"\n") + 1)
+            raise self._fault(sound[0], _UNCLOSED)
 
-    def _parse(self, content: bytes, columns: Sequence[str]) -> pa.Table:
-        layout = self.layout
-        names = [name or f" {at}" for at, name in enumerate(layout.names)]
-        filler = layout.delimiter + ' \t"'
-        try:
-            return arrow_csv.read_csv(
-                pa.BufferReader(content or b"\n"),
-                arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 2),
-                arrow_csv.ParseOptions(
-                    delimiter=layout.delimiter,
-                    newlines_in_values=True,
-                    invalid_row_handler=lambda row: "error" if row.text.strip(filler + "\x1a") else "skip",
-                ),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(columns, CELLS), include_columns=columns),
-            )
-        except pa.ArrowInvalid as error:
-            raise (layout.text.undecodable() if "UTF8" in str(error) else self._fault(content)) from None
-
-    def _fault(self, content: bytes) -> InputError:
-        """Find the line at fault. Arrow counts rows, which blank lines and quoted line breaks set apart from lines."""
-        layout = self.layout
-        opening = _open_quote(content, len(content), layout)
-        text = re.sub(r"[^\"\r\n" + re.escape(layout.delimiter) + "]+", _abridge, content.decode(errors="replace"))
-        reader, line = csv.reader(io.StringIO(text, newline=""), delimiter=layout.delimiter), 1
-        try:
-            for cells in reader if opening is None else ():
-                if len(cells) != len(layout.names) and any(map(str.strip, cells)):
-                    return InputError(
-                        f"Line {_lines_before(layout, self.start) + line:,} of {layout.text.file.url} has "
-                        f"{len(cells)} cell(s), not {len(layout.names)}. The file may be truncated, or a "
-                        f"value may hold {layout.delimiter!r} without quotes. Mend or remove the line."
-                    )
-                line = reader.line_num + 1
-        except csv.Error:
-            pass
-        return _unclosed(layout, _lines_before(layout, self.start + (opening or 0)) + line)
+    def _fault(self, before: bytes, cause: str) -> InputError:
+        return self.layout.text.fault(self.start, cause, before)
 
 
-def _abridge(text: re.Match[str]) -> str:
-    return text[0].strip()[:1] or " "
-
-
-def block_bytes(layout: Layout) -> int:
+def block_bytes(layout: CsvLayout) -> int:
     """Aim for several blocks in a file of middling size, and never for more rows than a part should hold."""
     shared_out = min(max(layout.text.file.size // 8 + 1024, LEAST_BLOCK_BYTES), MOST_BLOCK_BYTES)
     return min(shared_out, layout.row_bytes * rows_per_part(len(layout.names)))
 
 
-def is_one_block(layout: Layout) -> bool:
+def is_one_block(layout: CsvLayout) -> bool:
     return layout.text.seekable and layout.text.file.size <= block_bytes(layout)
 
 
-def cut(layout: Layout) -> list[Block]:
+def cut(layout: CsvLayout) -> list[CsvBlock]:
     """List a file's blocks. Only a pass from the start can tell a line break from one inside quotes."""
     whole = is_one_block(layout)
     sizes = [layout.text.file.size - layout.start] if whole else [len(each) for each in _stream(layout)]
     starts = accumulate(sizes[:-1], initial=layout.start)
-    return [
-        Block(layout, at, start, size, at == len(sizes) - 1)
-        for at, (start, size) in enumerate(zip(starts, sizes, strict=True))
-    ]
+    spans = enumerate(zip(starts, sizes, strict=True))
+    return [CsvBlock(layout, at, start, size, at == len(sizes) - 1) for at, (start, size) in spans]
 
 
-def _stream(layout: Layout) -> Iterator[memoryview]:
+def _stream(layout: CsvLayout) -> Iterator[memoryview]:
     size, position = block_bytes(layout), layout.start
     with layout.text.open() as stream:
         stream.read(layout.start)
@@ -150,12 +148,12 @@ def _stream(layout: Layout) -> Iterator[memoryview]:
             if end := _last_row_end(content, layout):
                 yield memoryview(content)[:end]
             elif len(content) > MAX_ROW_BYTES:
-                raise _unclosed(layout, _lines_before(layout, position) + 1)
+                raise layout.text.fault(position, _UNCLOSED)
             content, position = content[end:] + more, position + end
         yield memoryview(content)
 
 
-def _last_row_end(content: bytes, layout: Layout) -> int:
+def _last_row_end(content: bytes, layout: CsvLayout) -> int:
     end = len(content)
     while end := content.rfind(b"\n", 0, end) + 1 or content.rfind(b"\r", 0, end) + 1:
         if (opening := _open_quote(content, end, layout)) is None:
@@ -164,7 +162,7 @@ def _last_row_end(content: bytes, layout: Layout) -> int:
     return end
 
 
-def _open_quote(content: bytes, end: int, layout: Layout) -> int | None:
+def _open_quote(content: bytes, end: int, layout: CsvLayout) -> int | None:
     """Return where a quoted cell starts that is still open at ``end``. The content starts with a row."""
     if (last := content.rfind(b'"', 0, end)) < 0:
         return None
@@ -176,33 +174,25 @@ def _open_quote(content: bytes, end: int, layout: Layout) -> int | None:
     return reached.end() if reached and reached.end() <= last else None
 
 
-def _unpadded(content: bytes, delimiter: str) -> bytes:
-    """Drop the spaces before opening quotes, which Arrow would take for the start of an unquoted cell."""
-    return re.sub(rb'(?<![^%b\r\n]) *("(?:[^"]++|"")*+")' % re.escape(delimiter.encode()), rb"\1", content)
+def _before_line(content: bytes, line: bytes) -> bytes | None:
+    """Return what comes before the first line that is this one, with or without a byte-order mark."""
+    found = line in content and re.search(rb"(?<![^\r\n\xbf])%b *(?![^\r\n])" % re.escape(line), content)
+    return content[: found.start()] if found else None
 
 
-def _blank_rows(rows: pa.Table) -> pa.Array | None:
+def _unpadded(content: bytes, layout: CsvLayout) -> bytes:
+    """Drop the spaces that align columns, and those before a quote, which Arrow would take for part of a cell."""
+    quoted = rb'("(?:[^"]++|"")*+")'
+    if layout.delimiter == " ":
+        return re.sub(quoted + rb"|(?<![^\r\n]) +| +(?![^ \r\n])", rb"\1", content)
+    return re.sub(rb"(?<![^%b\r\n]) *%b" % (re.escape(layout.delimiter.encode()), quoted), rb"\1", content)
+
+
+def _blank_rows(rows: pa.Table) -> pa.ChunkedArray | None:
     """Flag the rows in which every cell is blank, or return None if there are none."""
     blank = None
-    for cells in sorted((column.combine_chunks() for column in rows.columns), key=lambda each: len(each.dictionary)):
-        empty = pc.equal(pc.utf8_trim_whitespace(cells.dictionary), "").take(cells.indices)
-        blank = empty if blank is None else pc.and_(blank, empty)
+    for cells in sorted(rows.columns, key=lambda each: each.null_count):
+        blank = cells.is_null() if blank is None else pc.and_(blank, cells.is_null())
         if not pc.any(blank).as_py():
             return None
     return blank
-
-
-def _lines_before(layout: Layout, position: int) -> int:
-    feeds = returns = 0
-    with layout.text.open() as stream:
-        while content := stream.read(min(position, MOST_BLOCK_BYTES)):
-            feeds, returns = feeds + content.count(b"\n"), returns + content.count(b"\r")
-            position -= len(content)
-    return feeds or returns
-
-
-def _unclosed(layout: Layout, line: int) -> InputError:
-    return InputError(
-        f"Line {line:,} of {layout.text.file.url} opens a quote that is never closed, or starts a row of more than "
-        f"{MAX_ROW_BYTES >> 20} MB. The file may be truncated. Mend or remove the line."
-    )

@@ -1,51 +1,45 @@
-"""Apply a SQL condition to any table: sqlglot checks it, and DuckDB evaluates it on each part."""
+"""A ``--where`` condition: the rows that meet it, and the folders and row groups in which none can."""
 
 from __future__ import annotations
 
 import re
-import threading
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
-import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
 import sqlglot
-from dask.delayed import Delayed
 from sqlglot import exp
 
 from fairast_connectors.columns import is_text
-from fairast_connectors.runtime.errors import InputError, unknown_name
-from fairast_connectors.runtime.tasks import task
-from fairast_connectors.table import Part, Snapshot, Table
+from fairast_connectors.runtime.errors import InputError
+from fairast_connectors.table import Part, Snapshot, Table, View
+from fairast_connectors.text.inference import TEXT, describe
+from fairast_connectors.text.notation import Notation
+from fairast_connectors.where.operands import needed_type
+from fairast_connectors.where.predicate import Predicate, engine, resolve
 
-_SANDBOX: dict[str, Any] = {
-    "enable_external_access": False,
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "threads": 1,
-}
 _BEYOND_THE_ROW = (exp.Query, exp.Window, exp.AggFunc, exp.Star, exp.Columns, exp.Placeholder, exp.Explode)
 _MIRRORED = {exp.EQ: exp.EQ, exp.LT: exp.GT, exp.LTE: exp.GTE, exp.GT: exp.LT, exp.GTE: exp.LTE}
-_thread = threading.local()
 
 
 class Condition:
     """One condition on a row's own values, in DuckDB's dialect."""
 
     def __init__(self, text: str) -> None:
-        self._tree = _parse(text).transform(_stop_clock, datetime.now(UTC))
+        self._tree = _parse(text).transform(_stop_clock, datetime.now(UTC)).transform(_compose_accents)
         self._folded = {column.name.casefold() for column in self._tree.find_all(exp.Column)}
         _refuse_volatile(self._tree)
 
     def names(self, column: str) -> bool:
         return column.casefold() in self._folded
 
-    def bind(self, columns: Sequence[str]) -> Test:
-        return Test.of(self._tree, columns)
+    def apply(self, table: Table) -> Table:
+        return _Filtered(table, self._tree)
 
     def possible_in_folders(self, partitions: pa.Table) -> list[bool]:
         """Judge each row of partition values by the clauses that name nothing else."""
@@ -53,8 +47,10 @@ class Condition:
         tree = self._tree.unnest()
         clauses = tree.flatten() if isinstance(tree, exp.And) else [tree]
         decided = [each for each in clauses if {c.name.casefold() for c in each.find_all(exp.Column)} <= known]
-        test = Test.of(exp.and_(exp.true(), *decided), partitions.column_names)
-        return list(test(partitions).fill_null(False).to_pylist())
+        try:
+            return list(_evaluate(exp.and_(exp.true(), *decided), partitions).fill_null(False).to_pylist())
+        except InputError:
+            return [True] * len(partitions)  # The rows are judged with the table's notation, or raise the error.
 
     def possible_in_ranges(self, ranges: Sequence[Mapping[str, tuple[Any, Any]]], schema: pa.Schema) -> list[bool]:
         """Tell for each row group, from its columns' least and greatest values, whether a row might match."""
@@ -70,71 +66,40 @@ class Condition:
             return [True] * len(ranges)
         bounds = pa.table({f"{end} {name}": each[at] for name, each in ends.items() for at, end in enumerate("<>")})
         relaxed = _relax(self._tree, {name: low.type for name, (low, _) in ends.items()})
-        return list(Test.of(relaxed, bounds.column_names)(bounds).fill_null(True).to_pylist())
+        return list(_evaluate(relaxed, bounds).fill_null(True).to_pylist())
 
 
-@dataclass(frozen=True)
-class Test:
-    """A condition tied to a table's columns. They go by position, as DuckDB would confuse ``Age`` with ``age``."""
-
-    tree: exp.Expression
-    columns: tuple[str, ...]
-
-    @classmethod
-    def of(cls, tree: Any, known: Sequence[str]) -> Test:
-        used: dict[str, int] = {}
-
-        def number(node: exp.Expression) -> exp.Expression:
-            if not isinstance(node, exp.Column):
-                return node
-            name = _resolve(".".join(part.name for part in node.parts), known)
-            return exp.column(f"column {used.setdefault(name, len(used))}", quoted=True)
-
-        return cls(tree.transform(number), tuple(used))
-
-    def __call__(self, rows: pa.Table) -> pa.ChunkedArray:
-        """Return true, false or null for each row."""
-        cells = {f"column {at}": _comparable(rows[name]) for at, name in enumerate(self.columns)}
-        try:
-            relation = _engine().from_arrow(pa.table(cells or {"none": pa.nulls(len(rows))}))
-            verdicts = relation.project(self.tree.sql("duckdb")).to_arrow_table().column(0)
-        except duckdb.Error as error:
-            cause = re.sub(r"column (\d+)", lambda found: self.columns[int(found[1])], str(error).partition("\n")[0])
-            raise InputError(f"--where cannot be applied: {cause}") from None
-        if verdicts.type != pa.bool_():
-            raise InputError("--where must be true or false for each row, as in \"state = 'CA'\" or 'age >= 18'.")
-        return verdicts
+def _evaluate(tree: Any, rows: pa.Table) -> pa.ChunkedArray:
+    """Judge a few rows that are in memory."""
+    predicate = Predicate.bind(tree, rows.schema, lambda columns: describe(rows.select(columns), Notation()))
+    return predicate(rows, Notation())
 
 
-class Filtered(Table):
+class _Filtered(View):
     """The rows of a table that meet a condition, in their order."""
 
-    def __init__(self, table: Table, condition: Condition) -> None:
-        self._table, self._test = table, condition.bind(table.columns)
-        self.name, self.columns, self.index_columns = table.name, table.columns, table.index_columns
-        self.notes, self.ordered, self.locations = table.notes, table.ordered, table.locations
+    def __init__(self, whole: Table, tree: Any) -> None:
+        super().__init__(whole)
+        self._tree = tree
+        self._mentioned = [resolve(each, whole.columns) for each in tree.find_all(exp.Column)]
 
     @contextmanager
     def open(self, columns: Sequence[str]) -> Iterator[Snapshot]:
-        with self._table.open(list(dict.fromkeys([*columns, *self._test.columns]))) as whole:
-            self._test(whole.schema.empty_table())
-            parts = [
-                task(_FilteredPart, part, test=self._test)
-                if isinstance(part, Delayed)
-                else _FilteredPart(part, self._test)
-                for part in whole.parts
-            ]
-            yield Snapshot(pa.schema([whole.schema.field(name) for name in columns]), parts)
+        with self.whole.open(list(dict.fromkeys([*columns, *self._mentioned]))) as whole:
+            predicate = Predicate.bind(self._tree, whole.schema, partial(self.whole.describe_text, snapshot=whole))
+            filtered = whole.through(_FilteredPart, predicate=predicate, notation=self.notation)
+            yield Snapshot(pa.schema([whole.schema.field(name) for name in columns]), filtered.parts)
 
 
 @dataclass(frozen=True)
 class _FilteredPart:
     part: Part
-    test: Test
+    predicate: Predicate
+    notation: Notation
 
     def __call__(self, columns: Sequence[str]) -> pa.Table:
-        rows = self.part(list(dict.fromkeys([*columns, *self.test.columns])))
-        return rows.filter(self.test(rows)).select(columns)
+        rows = self.part(list(dict.fromkeys([*columns, *(each.column for each in self.predicate.operands)])))
+        return rows.filter(self.predicate(rows, self.notation)).select(columns)
 
 
 def _parse(text: str) -> Any:
@@ -163,19 +128,15 @@ def _stop_clock(node: exp.Expression, now: datetime) -> exp.Expression:
     return node
 
 
+def _compose_accents(node: exp.Expression) -> exp.Expression:
+    return exp.Literal.string(unicodedata.normalize("NFC", node.name)) if node.is_string else node
+
+
 def _refuse_volatile(tree: exp.Expression) -> None:
     if called := set(re.findall(r"(\w+)\(", tree.sql("duckdb").lower())):
-        listed = _engine().sql("SELECT function_name FROM duckdb_functions() WHERE stability = 'VOLATILE'").fetchall()
+        listed = engine().sql("SELECT function_name FROM duckdb_functions() WHERE stability = 'VOLATILE'").fetchall()
         for name in called.intersection(name for (name,) in listed):
             raise InputError(f"--where must pick the same rows every time, so it cannot call {name}().")
-
-
-def _resolve(name: str, known: Sequence[str]) -> str:
-    alike = [each for each in known if each.casefold() == name.casefold()]
-    if name in alike or len(alike) == 1:
-        return name if name in alike else alike[0]
-    quoting = "In --where, text goes in 'single quotes', and a name with spaces or signs in \"double quotes\"."
-    raise InputError(f"{unknown_name('column', name, known)} {quoting}")
 
 
 def _relax(node: Any, kinds: Mapping[str, pa.DataType]) -> Any:
@@ -194,26 +155,13 @@ def _relax(node: Any, kinds: Mapping[str, pa.DataType]) -> Any:
         compare, column, value = _MIRRORED[compare], value.unnest(), column
     if not isinstance(column, exp.Column) or column.name not in kinds or value.find(exp.Column, exp.Collate):
         return exp.true()
-    if is_text(kinds[column.name]) and not value.is_string:
-        return exp.true()  # Text compared with a number is cast, and '10' sorts before '9'.
+    if is_text(kinds[column.name]) and not (value.is_string and value.name.isascii() and needed_type(column) == TEXT):
+        return exp.true()  # Numbers and dates do not sort as their text does, and an accent has two spellings.
+    low: Any
+    high: Any
     low, high = (exp.column(f"{end} {column.name}", quoted=True) for end in "<>")
+    if is_text(kinds[column.name]):
+        low, high = exp.cast(low, "text"), exp.cast(high, "text")
     if compare is exp.EQ:
         return (low <= value) & (high >= value)
     return compare(this=low if compare in (exp.LT, exp.LTE) else high, expression=value.copy())
-
-
-def _comparable(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_floating(cells.type):
-        # NaN is a missing value here, whereas DuckDB takes it for the greatest number.
-        return pc.if_else(pc.is_nan(cells), None, cells)
-    if pa.types.is_timestamp(cells.type) and cells.type.tz:
-        # DuckDB compares zoned nanoseconds with no other kind of time, not even now().
-        return cells.cast(pa.timestamp("us", cells.type.tz), safe=False)
-    return cells
-
-
-def _engine() -> duckdb.DuckDBPyConnection:
-    if not hasattr(_thread, "engine"):
-        _thread.engine = duckdb.connect(config=_SANDBOX)
-        _thread.engine.execute("SET TimeZone = 'UTC'")
-    return _thread.engine

@@ -1,0 +1,121 @@
+"""Find the header among the first rows of a CSV file or a sheet, and name the columns."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fairast_connectors.blanks import NUMBER_BLANKS
+from fairast_connectors.columns import distinct_names
+from fairast_connectors.runtime.errors import InputError
+
+SAMPLE_LINES = 60
+ROW_NUMBER = "row_number"
+
+_SMALL_NUMBER = re.compile(r"-?\d+[.,]\d+|-?\d{1,3}")
+_NUMBER = re.compile(r"\W?\d[\d.,' ]*\W?")
+
+
+class Line(NamedTuple):
+    """A row that is not blank."""
+
+    cells: list[str]
+    number: int
+    """That of its last line, from 1."""
+
+
+@dataclass(frozen=True)
+class Header:
+    names: tuple[str, ...]
+    """One for each cell of a row, empty where a column has neither a name nor values."""
+    line: Line | None
+    body: Sequence[Line]
+    lines_above_body: int
+    numbered: bool
+    """Whether the first column has no name, as when pandas or R saves its row numbers."""
+    notes: tuple[str, ...]
+
+    @classmethod
+    def find(cls, lines: Sequence[Line], where: str, header_rows: int | None, names: Sequence[str]) -> Header:
+        """``where`` names the file or sheet, for messages."""
+        names = [name.strip() for name in (names[0].split(",") if len(names) == 1 else names)]
+        at = _past_titles(lines)
+        if header_rows is None and not names:
+            _refuse_doubtful(lines[at], lines[at + 1 :], where)
+        n_rows = (0 if names else 1) if header_rows is None else header_rows
+        body, width = lines[at + n_rows :], usual_width(lines[at:])
+        if names and len(names) != max(width, 1):
+            raise InputError(f"--names gives {len(names)} names, but the rows of {where} have {width} cells.")
+        found, numbered = _name_columns(names or (lines[at].cells if n_rows else [""] * width), body, n_rows > 0)
+        distinct, notes = distinct_names([name for name in found if name])
+        renamed = iter(distinct)
+        above = lines[: at + n_rows][-1].number if at + n_rows else 0
+        named = tuple(name and next(renamed) for name in found)
+        return cls(named, lines[at] if n_rows else None, body, above, numbered, tuple(notes))
+
+
+def usual_width(lines: Sequence[Line]) -> int:
+    """Return the commonest number of cells past one."""
+    widths = Counter(len(line.cells) for line in lines if len(line.cells) > 1)
+    return max(((count, width) for width, count in widths.items()), default=(0, 1))[1]
+
+
+def _past_titles(lines: Sequence[Line]) -> int:
+    """Pass over titles: lines that fill at most half of the columns, or that stand apart and are of another width."""
+    width = usual_width(lines)
+    in_use = len({at for line in lines if len(line.cells) == width for at, cell in enumerate(line.cells) if cell})
+    for at, (line, after) in enumerate(zip(lines, [*lines[1:], lines[-1]], strict=True)):
+        apart = line.cells[0].startswith("#") or after.number > line.number + 1
+        if sum(map(bool, line.cells)) > in_use / 2 and not (apart and len(line.cells) != width):
+            # Numbers mark a row of values, so the line above it is a header that leaves many columns unnamed.
+            is_values = at > 0 and len(lines[at - 1].cells) == width and any(map(_SMALL_NUMBER.fullmatch, line.cells))
+            return at - 1 if is_values and lines[at - 1].number == line.number - 1 else at
+    return 0
+
+
+def _refuse_doubtful(header: Line, body: Sequence[Line], where: str) -> None:
+    """Ask about a first line that holds values, and about a second one that holds units."""
+    columns = list(zip(*(line.cells for line in (header, *body) if len(line.cells) == len(header.cells)), strict=True))
+    if len(columns[0]) < 4 or header.cells in (line.cells for line in body):
+        return
+    numbers = [each[0] for each in columns if _NUMBER.fullmatch(each[0])]
+    recurring = [each[0] for each in columns if each[0] and each[0] not in numbers and each[0] in each[1:]]
+    # Years, or the positions that pandas gives, may name columns.
+    is_run = len(numbers) > 1 and all(map(str.isdigit, numbers)) and numbers == sorted(set(numbers), key=int)
+    if 2 * (len(numbers) + len(recurring)) > len(columns) and (recurring or not is_run):
+        raise InputError(
+            f"{where} seems to have no header: line {header.number} holds values, such as "
+            f"{[*recurring, *numbers][0]!r}. Name the columns with --names a,b,c. If that line is the header, "
+            "pass --header-rows 1."
+        )
+    second = [(each[1], each[2:]) for each in columns if each[1].lower() not in NUMBER_BLANKS]
+    units = [cell for cell, below in second if _are_numbers(below)]
+    if units and not any(cell in below or _NUMBER.match(cell) for cell, below in second):
+        raise InputError(
+            f"Line {body[0].number} of {where} seems to hold units or labels, such as {units[0]!r} above numbers. "
+            "Pass --header-rows 2 to skip it, or --header-rows 1 if it is a row."
+        )
+
+
+def _are_numbers(cells: Sequence[str]) -> bool:
+    present = [cell for cell in cells if cell.lower() not in NUMBER_BLANKS]
+    return len(present) > 1 and all(map(_NUMBER.fullmatch, present))
+
+
+def _name_columns(header: Sequence[str], body: Sequence[Line], has_header: bool) -> tuple[list[str], bool]:
+    """Return a name for each cell of a row, and whether the first is a row number."""
+    names, width = [" ".join(name.splitlines()) for name in header], usual_width(body)
+    in_use = {at for line in body for at, cell in enumerate(line.cells) if cell}
+    if body and width > 1:
+        # A delimiter may end every row and not the header, or the other way round.
+        if width > len(names) and max(in_use) < len(names):
+            names += [""] * (width - len(names))
+        elif not any(names[width:]):
+            names = names[:width]
+    numbered = has_header and names[0] in ("", "Unnamed: 0") and 0 in in_use
+    if numbered and not names[0]:
+        names[0] = ROW_NUMBER if ROW_NUMBER not in names else "column_1"
+    return [name or (f"column_{at + 1}" if at in in_use else "") for at, name in enumerate(names)], numbered

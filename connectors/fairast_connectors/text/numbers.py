@@ -1,0 +1,93 @@
+"""Numbers as people write them: either decimal mark, grouped thousands, currency signs and percentages."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairast_connectors.text.notation import COMMA, DECIMAL_MARKS, POINT
+from fairast_connectors.text.strings import matching, raw_bytes
+
+LARGEST_EXACT = 1e15
+"""More than 15 digits do not fit a float: such a cell is an account number, not an amount."""
+
+_DIGITS = r"0*\d{1,15}"
+_EXPONENT = r"e(?:[+-]\d{1,3}|\d\d?)"  # `12e34567` is a hexadecimal identifier.
+_SPACE = r"[ \x{a0}\x{202f}\x{2009}]"
+_MINUS = r"[\x{2212}\x{2013}-]"
+_CURRENCY = r"(?:(?:us|[acr])?\p{Sc}|usd|eur|gbp|chf)"
+_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_PROBE = 32
+
+PLAIN = rf"[+-]?(?:(?:{_DIGITS}(?:\.\d*)?|\.\d+)(?:{_EXPONENT})?|inf|infinity)"
+
+
+def cast_plain(texts: pa.Array) -> tuple[pa.Array, str | None] | None:
+    """Read cells such as ``-12.5`` or ``-12,5`` without any pattern, which is ten times as fast.
+
+    Returns the numbers and the decimal mark that they show, or None if the cells need `parse`.
+    """
+    content = raw_bytes(texts)
+    marks = [mark for mark in DECIMAL_MARKS if (content == ord(mark)).any()]
+    if len(marks) == 2:
+        return None
+    try:
+        # A cast goes on past its first failure, so a few cells are tried first.
+        _cast(texts[:_PROBE], marks)
+        values = _cast(texts, marks)
+    except pa.ArrowInvalid:
+        return None
+    numbers = values.to_numpy(zero_copy_only=False)
+    if max(np.fmax.reduce(numbers, initial=0), -np.fmin.reduce(numbers, initial=0)) >= LARGEST_EXACT:
+        return None
+    if not marks:
+        return values, None
+    return (values, marks[0]) if _shows_mark(texts[:_PROBE], marks[0]) or _shows_mark(texts, marks[0]) else None
+
+
+def _cast(texts: pa.Array, marks: list[str]) -> pa.Array:
+    return (pc.replace_substring(texts, COMMA, POINT) if COMMA in marks else texts).cast(pa.float64())
+
+
+def _shows_mark(texts: pa.Array, mark: str) -> bool:
+    marked = texts.filter(pc.match_substring(texts, mark))
+    return bool(pc.match_substring_regex(marked, _THOUSANDS).false_count)
+
+
+def parse(folded: pa.Array) -> list[pa.Array]:
+    """Read trimmed, lower-case cells with each of the `DECIMAL_MARKS`. A cell that is no number gives null."""
+    truths = pc.index_in(folded, pa.array(["false", "true"], folded.type)).cast(pa.float64())
+    plain = pc.coalesce(matching(folded, PLAIN).cast(pa.float64()), truths)
+    pointless = pc.if_else(pc.match_substring(folded, POINT), None, plain)
+    candidates = matching(folded, r"[^\d]*\d[^:/]*")
+    return [
+        pc.coalesce(known, _parse_styled(pc.if_else(known.is_null(), candidates, None), mark))
+        for mark, known in ((POINT, plain), (COMMA, pointless))
+    ]
+
+
+def _pattern(mark: str) -> str:
+    point, separator = (r"\.", ",") if mark == POINT else (",", r"\.")
+    indian = r"|[1-9]\d?(?:,\d\d){1,5},\d{3}" if mark == POINT else ""
+    grouped = rf"[1-9]\d{{0,2}}(?:(?:{separator}|{_SPACE}|['\x{{2019}}])\d{{3}}){{1,4}}"
+    number = rf"(?:(?:{_DIGITS}|{grouped}{indian})(?:{point}\d+)?|{point}\d+)"
+    before, after = rf"(?:{_CURRENCY}{_SPACE}*)?", rf"(?:{_SPACE}*{_CURRENCY})?"
+    sign = rf"(?:\+|{_MINUS})?"
+    forms = [
+        f"{sign}{before}{number}{after}",
+        f"{before}{sign}{number}",
+        rf"{before}\({before}{number}{after}\){after}",
+        f"{number}-",
+        f"{sign}{number}(?:{_EXPONENT}|{_SPACE}?%)",
+    ]
+    return "|".join(forms)
+
+
+def _parse_styled(folded: pa.Array, mark: str) -> pa.Array:
+    """Brackets mean a negative amount, and 12% is 0.12."""
+    styled = matching(folded, _pattern(mark))
+    if styled.null_count == len(styled):
+        return pa.nulls(len(styled), pa.float64())
+    negative = pc.match_substring_regex(styled, rf"^[^\d]*(?:{_MINUS}|\()|-$")
+    bare = pc.replace_substring_regex(styled, rf"{_CURRENCY}|(e[+-]\d)|[^\d{mark}%a-z]", r"\1")
+    sizes = pc.replace_substring(pc.replace_substring(bare, COMMA, POINT), "%", "e-2").cast(pa.float64())
+    return pc.if_else(negative, pc.negate(sizes), sizes)
