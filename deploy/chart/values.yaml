@@ -6,7 +6,8 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# One CronJob for each entry, on the cron and time zone of its job file:
+# One CronJob for each entry, on the cron and time zone of its job file; or, where a CronJob cannot keep that schedule,
+# a Deployment of `fairast schedule`:
 #   --set-file jobs.loans.file=loans.toml
 # An entry may also set `suspend: true`.
 jobs: {}
@@ -15,9 +16,11 @@ jobs: {}
 runner:
   resources:
     requests: {cpu: 250m, memory: 512Mi}
-    limits: {memory: 2Gi}
+    # A job that runs inside its own pod uses this many cores.
+    limits: {cpu: 2, memory: 2Gi}
   # How often a failed run is tried again. A breach or a bad job file never is.
   retries: 1
+  # Keep it above the sum of a job's time limits, so that a scan that hangs sends its alert first.
   deadlineSeconds: 21600
 
 # A volume for each job whose file keeps its history or reports in no database or object store.

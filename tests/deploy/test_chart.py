@@ -1,49 +1,21 @@
-"""What the chart renders, and its commands run as local processes."""
+"""What the chart renders."""
 
-import base64
 import json
-import os
-import socket
-import ssl
-import subprocess
-import sys
-from contextlib import ExitStack
-from pathlib import Path
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from zoneinfo import ZoneInfo
 
-import psutil
 import pytest
 from dask.utils import parse_bytes
 
 from fairast_scale.version import __version__
 from tests.deploy.kube import CHART, Tools
-from tests.jobs.support import EXAMPLES
-from tests.support import free_port, wait_until
-
-POD_IP = "127.0.0.2"
-"""Still loopback, yet distinct from 127.0.0.1, which inside a pod no other pod can reach."""
-DEMO = ("--set-file", f"jobs.demo.file={EXAMPLES / 'demo.toml'}")
-RUNNER, SCHEDULER, WORKER = (
-    ("CronJob", "scans-job-demo"),
-    ("Deployment", "scans-scheduler"),
-    ("Deployment", "scans-worker"),
-)
+from tests.deploy.pods import DEMO, RUNNER, SCHEDULER, WORKER, container_of, pod_of, variables_of
 
 
 @pytest.fixture
 def tools(tmp_path):
     return Tools(tmp_path)
-
-
-def pod_of(workload):
-    return workload["spec"].get("jobTemplate", workload)["spec"]["template"]["spec"]
-
-
-def container_of(workload):
-    return pod_of(workload)["containers"][0]
-
-
-def variables_of(workload):
-    return {each["name"]: each.get("value") for each in container_of(workload)["env"]}
 
 
 def test_the_defaults_expose_nothing(tools):
@@ -98,7 +70,9 @@ def test_a_cronjob_follows_its_file_and_needs_a_volume_only_for_local_output(too
     [
         ("cluster.address=tls://theirs:8786,tls.existingSecret=theirs", "--scheduler=tls://theirs:8786", True),
         ("cluster.address=tcp://theirs:8786", "--scheduler=tcp://theirs:8786", False),
-        ("cluster.address=", "/job/demo.toml", False),
+        ("cluster.address=", "--workers=2", False),
+        ("runner.resources.limits.cpu=2500m", "--workers=3", False),
+        ("runner.resources.limits.cpu=null", "--workers=1", False),
     ],
 )
 def test_jobs_can_use_an_existing_cluster_or_none(tools, settings, last_word, encrypted):
@@ -125,68 +99,34 @@ def test_bad_values_are_refused(tools, settings, words):
     assert words in done.stderr
 
 
-def as_process(objects, key, root):
-    """Do a kubelet's part: lay a pod's volumes out under ``root``, and put its addresses on loopback."""
-    container, volumes = container_of(objects[key]), {each["name"]: each for each in pod_of(objects[key])["volumes"]}
-    for mount in container["volumeMounts"]:
-        volume, folder = volumes[mount["name"]], root / mount["mountPath"].lstrip("/")
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, text in (
-            objects["ConfigMap", volume["configMap"]["name"]]["data"].items() if "configMap" in volume else ()
-        ):
-            (folder / name).write_text(text)
-        for name, coded in (
-            objects["Secret", volume["secret"]["secretName"]]["data"].items() if "secret" in volume else ()
-        ):
-            (folder / name).write_bytes(base64.b64decode(coded))
-
-    def local(word):
-        word = word.replace("$(POD_IP)", POD_IP).replace("//scans-scheduler:", f"//{POD_IP}:")
-        return f"{root}{word}" if word.startswith("/") else word
-
-    environment = {name: local(value) for name, value in variables_of(objects[key]).items() if value}
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    return {"args": list(map(local, container["command"])), "env": {**environment, "PATH": path}, "cwd": root}
+def workloads(tools, crons, zone="UTC"):
+    """Render a job for each cron, and return its CronJob's schedule, or None if it gets a Deployment."""
+    jobs = {f"j{at}": {"file": f'schedule = {{cron = "{cron}", timezone = "{zone}"}}'} for at, cron in enumerate(crons)}
+    objects = tools.render("--set-json", f"jobs={json.dumps(jobs)}")
+    names = [f"scans-job-{job}" for job in jobs]
+    assert all((("CronJob", name) in objects) != (("Deployment", name) in objects) for name in names)
+    return [objects["CronJob", name]["spec"]["schedule"] if ("CronJob", name) in objects else None for name in names]
 
 
-def greeting(port, certificates=None):
-    """Return the first bytes that a Dask server sends to a TLS client."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    if certificates:
-        context.load_cert_chain(certificates / "tls.crt", certificates / "tls.key")
-    try:
-        with context.wrap_socket(socket.create_connection((POD_IP, port), 30)) as connection:
-            return connection.recv(8)
-    except (ssl.SSLError, ConnectionError):
-        return b""
+def test_only_a_cron_that_kubernetes_reads_as_we_do_becomes_a_cronjob(tools):
+    expected = {
+        "0 6 * * 7": "0 6 * * 0",
+        "0 6 * * 5-7": "0 6 * * 5-6,0",
+        "0 6 * * 1,7": "0 6 * * 1,0",
+        "0 6 1,15 JAN-jun Mon-Fri": "0 6 1,15 jan-jun mon-fri",
+        "*/5 * */2 * *": "*/5 * */2 * *",
+        "0 6 * * 1-5/2": "0 6 * * 1-5/2",
+        **dict.fromkeys(["0 6 L * *", "0 6 LW * *", "0 6 * * 5L", "0 6 * * mon#1", "30 0 * * * *"]),
+        **dict.fromkeys(["0 6 */2 * mon", "0 6 1 * */2", "0 6 * * 1-7/2", "0 6 * * 1/3"]),
+    }
+    assert dict(zip(expected, workloads(tools, expected), strict=True)) == expected
 
 
-def test_the_rendered_commands_complete_a_job_and_refuse_a_stranger(tools, tmp_path):
-    port = free_port()
-    objects, other_release = (tools.render(*DEMO, "--set", f"scheduler.port={port}") for _ in range(2))
-    with ExitStack() as stack:
-        servers = []
-        for key in (SCHEDULER, WORKER):
-            servers.append(stack.enter_context(subprocess.Popen(**as_process(objects, key, tmp_path / key[1]))))
-            stack.callback(servers[-1].kill)
-        runner = as_process(objects, RUNNER, tmp_path / "runner")
-        wait_until(lambda: greeting(port, tmp_path / "runner" / "tls"))
-        done = subprocess.run(**runner, capture_output=True, text=True, timeout=120)
-        assert done.returncode == 0, done.stdout + done.stderr
-        assert (tmp_path / "runner/data/history.db").exists()
-        assert len(list(tmp_path.glob("runner/data/reports/demo/*/lending/*.html"))) == 2
-
-        as_process(other_release, RUNNER, tmp_path / "stranger")
-        for server in servers:
-            listening = [each.laddr for each in psutil.Process(server.pid).net_connections() if each.status == "LISTEN"]
-            (exposed,) = (each for each in listening if each.ip != "127.0.0.1")
-            assert greeting(exposed.port, tmp_path / "runner" / "tls")
-            assert greeting(exposed.port) == b""
-            assert greeting(exposed.port, tmp_path / "stranger" / "tls") == b""
-
-        # Without its certificate the run fails, rather than doing the work somewhere else.
-        runner["env"] = {name: value for name, value in runner["env"].items() if "__CLIENT__" not in name}
-        done = subprocess.run(**runner, capture_output=True, text=True, timeout=120)
-        assert done.returncode == 1
-        assert "Cannot reach a Dask scheduler" in done.stdout
+@pytest.mark.parametrize("zone", ["America/New_York", "Europe/Berlin", "America/Santiago", "Asia/Tokyo"])
+def test_a_time_that_the_clocks_skip_or_repeat_is_not_left_to_a_cronjob(tools, zone):
+    start = datetime.now(UTC).replace(minute=0)
+    hours = [(start + timedelta(hours=at)).astimezone(ZoneInfo(zone)).hour for at in range(366 * 24)]
+    shifting = {now if now == then else (now + 1) % 24 for now, then in pairwise(hours) if then != (now + 1) % 24}
+    fields = {str(hour): {hour} for hour in (23, 0, 1, 2, 3)} | {"0-8/2,12": {0, 2, 4}, "1/3": {1, 4}, "*": set()}
+    found = workloads(tools, [f"30 {field} * * *" for field in fields], zone)
+    assert [each is None for each in found] == [bool(held & shifting) for held in fields.values()]

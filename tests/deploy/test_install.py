@@ -9,6 +9,8 @@ DEMO = ROOT / "jobs" / "examples" / "demo.toml"
 SETTINGS = [
     *("--set", "image.repository=fairast-scale", "--set-file", f"jobs.demo.file={DEMO}"),
     *("--set", "secrets.env={warehouse},secrets.files={hooks}"),
+    *("--set-string", 'jobs.sunday.file=schedule.cron = "0 6 * * 5-7"'),
+    *("--set-string", 'jobs.last.file=schedule.cron = "0 6 L * *"'),
 ]
 
 
@@ -44,6 +46,7 @@ def test_the_life_of_a_release_in_a_restricted_namespace(tmp_path):
         kube.run("helm", "install", "scans", CHART, *SETTINGS)
         wait_until(lambda: len(pods_of(kube, "app.kubernetes.io/component=scheduler")) == 1)
         wait_until(lambda: len(pods_of(kube, "app.kubernetes.io/component=worker")) == 2)
+        wait_until(lambda: len(pods_of(kube, "fairast/job=last")) == 1)
 
         assert end_run(kube, "breach", 3) == "PodFailurePolicy"
         assert end_run(kube, "bad-file", 2) == "PodFailurePolicy"

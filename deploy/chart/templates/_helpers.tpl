@@ -41,3 +41,9 @@ tls://{{ include "fairast.name" . }}-scheduler:{{ .Values.scheduler.port }}
 {{- define "fairast.serviceAccount" -}}
 {{ .Values.serviceAccount.name | default (ternary (include "fairast.name" .) "default" .Values.serviceAccount.create) }}
 {{- end }}
+
+{{/* The whole CPUs that a container's `resources` allow it, or else ask for. */}}
+{{- define "fairast.cores" -}}
+{{- $cpu := dig "limits" "cpu" (dig "requests" "cpu" 1 .) . | toString }}
+{{- divf (trimSuffix "m" $cpu) (ternary 1000 1 (hasSuffix "m" $cpu)) | ceil | max 1 }}
+{{- end }}

@@ -1,7 +1,7 @@
 {{/*
 The template of every pod. It takes `root`, `component`, `command` and `resources`, and optionally `env`, `mounts`,
-`volumes`, and more keys for the `container` and the `pod`. The scheduler reads no data, so it gets no secrets or
-cloud identity.
+`volumes`, `labels`, `annotations`, and more keys for the `container` and the `pod`. The scheduler reads no data, so it
+gets no secrets or cloud identity.
 */}}
 {{- define "fairast.pod" -}}
 {{- $values := .root.Values }}
@@ -11,8 +11,9 @@ metadata:
   labels:
     {{- include "fairast.labels" .root | nindent 4 }}
     app.kubernetes.io/component: {{ .component }}
+    {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
     {{- with $values.podLabels }}{{ toYaml . | nindent 4 }}{{ end }}
-  annotations: {{ toJson $values.podAnnotations }}
+  annotations: {{ merge (dict) (.annotations | default dict) $values.podAnnotations | toJson }}
 spec:
   {{- with .pod }}{{ toYaml . | nindent 2 }}{{ end }}
   {{- if $readsData }}

@@ -1,8 +1,9 @@
 {{- if .Values.cluster.create }}
 {{- $port := int .Values.scheduler.port }}
 {{- /* Dask serves HTTP without a login even with no dashboard, so that port stays on loopback. */}}
-{{- $command := list "dask" "scheduler" "--protocol=tls" "--host=$(POD_IP)" (printf "--port=%d" $port)
-      "--no-dashboard" "--dashboard-address=127.0.0.1:0" }}
+{{- /* An IPv6 address needs the brackets, and Dask takes them around an IPv4 one too. */}}
+{{- $command := list "dask" "scheduler" "--protocol=tls" "--host=[$(POD_IP)]" (printf "--port=%d" $port)
+      "--preload=fairast_jobs.cli.pod" "--no-dashboard" "--dashboard-address=127.0.0.1:0" }}
 {{- $probe := dict "tcpSocket" (dict "port" "dask") "periodSeconds" 2 "failureThreshold" 60 }}
 {{- $container := dict "ports" (list (dict "name" "dask" "containerPort" $port)) "startupProbe" $probe }}
 apiVersion: apps/v1
