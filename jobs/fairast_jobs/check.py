@@ -1,15 +1,17 @@
 """Check a job without scanning."""
 
+import os
 from collections.abc import Callable, Iterator
+from datetime import date
 from functools import partial
 
-from fairast_connectors.output.write import check_writable
+from fairast_connectors.output.files import check_apart, check_writable
 from fairast_connectors.runtime.errors import InputError
 from fairast_jobs.history.database import connected, history_file, revision
 from fairast_jobs.jobfile.job import Job, Scan
 from fairast_jobs.jobfile.locations import LocationTemplate
 from fairast_jobs.jobfile.messages import blaming
-from fairast_jobs.jobfile.steps import STEPS
+from fairast_jobs.jobfile.steps import READ, STEPS, WRITTEN
 from fairast_scale.cluster import running_on
 from fairast_scale.options import as_tuple
 
@@ -27,6 +29,29 @@ def check_settings(job: Job) -> None:
                     check_url(url.filled())
         if job.cluster.scheduler and job.cluster.workers:
             raise InputError("--workers sizes an embedded run, and a cluster has its own. Keep it or --scheduler.")
+        _check_paths(job)
+
+
+def _check_paths(job: Job) -> None:
+    """Refuse outputs that would replace one another, or something that the job reads."""
+    history = history_file(job.history)
+    inputs = {"the job file": str(job.path), "the history": str(history) if history else None}
+    outputs = {"notify.metrics_file": job.metrics_file.reveal() if job.metrics_file else None}
+    for scan in job.scans:
+        variants = {scan.name: scan} | {f"{scan.name} [{value}]": own for value, own in scan.overrides.items()}
+        for title, own in variants.items():
+            if isinstance(own.source, LocationTemplate) and os.path.isfile(own.source.reveal()):
+                inputs[f"the source of {title}"] = own.source.reveal()
+            for step, given in own.steps.items():
+                inputs |= {f"{step}.{key} of {title}": given.get(key) for key in STEPS[step].paths(READ)}
+                for key in given.keys() & STEPS[step].paths(WRITTEN):
+                    if own.slice_column:
+                        raise InputError(
+                            f"Each slice of {title} would replace the last one's {step}.{key}. "
+                            "Give each a path of its own under for_each.overrides."
+                        )
+                    outputs[f"{step}.{key} of {title}"] = given[key]
+    check_apart(outputs, inputs)
 
 
 def check_connections(job: Job) -> Iterator[tuple[str, str | None]]:
@@ -76,6 +101,5 @@ def _source(job: Job, scan: Scan) -> None:
     for step, given in scan.steps.items():
         declared = STEPS[step].options.declared()
         named += [each for key, value in given.items() if declared[key].metavar == "COL" for each in as_tuple(value)]
-    rows.whole.require(named)
-    if scan.window:
-        rows.time_type  # noqa: B018
+    rows.subsets.whole.require(named)
+    rows.select(scan.window and scan.window.as_of(date.today()))

@@ -1,17 +1,20 @@
 """One run of a job: lock it, scan, record, and tell."""
 
-import math
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import UTC, date, datetime
+from functools import partial
 
 from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_jobs.history.journal import AlertChanges, Journal
 from fairast_jobs.history.records import ScanResult, Status, overall
 from fairast_jobs.history.store import Row, open_history
-from fairast_jobs.jobfile.job import Job
+from fairast_jobs.jobfile.job import Job, Scan
 from fairast_jobs.notify.alerts import after_death, after_scans
-from fairast_jobs.notify.deliver import deliver_alerts, deliver_metrics
+from fairast_jobs.notify.deliver import deliver_alerts, deliver_metrics, deliver_unrecorded
+from fairast_jobs.scanning.deadline import Deadline
 from fairast_jobs.scanning.reports import Reports
 from fairast_jobs.scanning.scan import Context, run_scan
 from fairast_scale.analyses.result import versions
@@ -19,6 +22,8 @@ from fairast_scale.cluster import running_on
 
 LOCK_SECONDS = 1.0
 """Long enough to outwait `fairast history`, which takes the lock for a moment to see whether a run is alive."""
+DELIVERY_SECONDS = 600
+"""What a run may take beyond its scans."""
 
 
 def run_job(job: Job, as_of: date | None = None, scheduled_for: datetime | None = None) -> Row | None:
@@ -27,14 +32,21 @@ def run_job(job: Job, as_of: date | None = None, scheduled_for: datetime | None 
     A run with ``as_of`` is of the past, so it changes no alert and no metric.
     """
     # A scheduled run waits its turn, and so takes over if the other scheduler's run dies.
-    patience = math.inf if scheduled_for else LOCK_SECONDS
-    with open_history(job.history, create=True) as history, history.holding(job.name, patience) as held:
-        if not held:
-            raise RunError(f"The job {job.name!r} is already running on this history. Try again when it has ended.")
-        journal = Journal(history, job.name)
-        if scheduled_for and (done := journal.last_scheduled(finished=True)) and done >= scheduled_for:
-            return None
-        return history.run(_run(job, journal, as_of, scheduled_for))
+    longest_run = sum(scan.time_limit for scan in job.scans) + DELIVERY_SECONDS
+    patience = longest_run if scheduled_for else LOCK_SECONDS
+    busy = RunError(f"The job {job.name!r} is already running on this history. Try again when it has ended.")
+    try:
+        with open_history(job.history, create=True) as history, history.holding(job.name, patience) as held:
+            if not held:
+                raise busy
+            journal = Journal(history, job.name)
+            if scheduled_for and (done := journal.last_scheduled(finished=True)) and done >= scheduled_for:
+                return None
+            return history.run(_run(job, journal, as_of, scheduled_for))
+    except Exception as error:
+        if as_of is None and (scheduled_for or error is not busy):
+            deliver_unrecorded(job, job.describe(error))
+        raise
 
 
 def _run(job: Job, journal: Journal, as_of: date | None, scheduled_for: datetime | None) -> int:
@@ -76,4 +88,13 @@ def _outcomes(context: Context) -> Iterator[ScanResult]:
             yield from (ScanResult(scan.name, "", None, Status.FAILED, job.describe(error)) for scan in job.scans)
             return
         for scan in job.scans:
-            yield from run_scan(scan, context)
+            yield from run_scan(scan, context, Deadline(scan, partial(_abandon, context, scan)))
+
+
+def _abandon(context: Context, scan: Scan, why: str) -> None:
+    """Leave a process whose main thread cannot be interrupted. The history shows the run as interrupted."""
+    message = f"{scan.name}: {why} It could not be cancelled, so the run was ended."
+    if not context.rerun:
+        deliver_unrecorded(context.job, message)
+    print(f"Error: {message}", file=sys.stderr, flush=True)
+    os._exit(1)

@@ -65,20 +65,21 @@ def alerts(record):
 
 @contextmanager
 def receiver():
-    """Listen on loopback. ``replies`` holds the (status, headers) of the next answers; then each is 200."""
+    """Listen on loopback. ``replies`` holds the next answers as (status, headers[, body]); then each is 200."""
     state = SimpleNamespace(requests=[], replies=[], accepted=[])
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
             state.requests.append(SimpleNamespace(method=self.command, path=self.path, headers=self.headers, body=body))
-            status, headers = state.replies.pop(0) if state.replies else (200, {})
-            if status == 200 and self.command == "POST":
+            status, headers, *reply = state.replies.pop(0) if state.replies else (200, {})
+            if status == 200 and not reply and self.command == "POST":
                 state.accepted.append(json.loads(body))
             self.send_response(status)
             for name, value in headers.items():
                 self.send_header(name, value)
             self.end_headers()
+            self.wfile.write("".join(reply).encode())
 
         do_PUT = do_GET = do_POST
 

@@ -1,9 +1,11 @@
 import json
 import math
+import os
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from fairast_connectors.runtime.errors import InputError
 from fairast_jobs.notify import http
 from fairast_jobs.notify.webhook import payload
 from tests.jobs.support import DAY, alerts, decisions, run, save, statuses, write_job
@@ -66,6 +68,26 @@ def test_a_busy_webhook_is_tried_again(tmp_path, hook):
     assert (len(hook.requests), hook.kinds()) == (3, ["breach"])
 
 
+TEAMS = "Webhook message delivery failed with error: "
+
+
+@pytest.mark.parametrize(
+    ("body", "attempts", "delivered"),
+    [
+        (TEAMS + "Microsoft Teams endpoint returned HTTP error 429 with ContextId 1", 2, True),
+        (TEAMS + "Error contacting Microsoft Teams endpoint", 2, True),
+        (TEAMS + "Microsoft Teams endpoint returned HTTP error 413 with ContextId 1", 1, False),
+        ('{"ok": false, "error": "ratelimited"}', 2, True),
+        ("1", 1, True),
+    ],
+)
+def test_a_failure_in_the_body_of_a_200_is_no_delivery(tmp_path, hook, body, attempts, delivered):
+    save(tmp_path, decisions(30))
+    hook.replies += [(200, {"Retry-After": "0"}, body)]
+    (delivery,) = run(write_job(tmp_path, notify={"webhooks": [{"url": hook.url, "format": "teams"}]}))["deliveries"]
+    assert (len(hook.requests), delivery["delivered_at"] is not None) == (attempts, delivered)
+
+
 @pytest.mark.parametrize("replies", [[BUSY] * http.ATTEMPTS, [(404, {})], [(302, {"Location": "/login"})]])
 def test_a_failed_delivery_is_recorded_and_made_up_for_in_order(tmp_path, hook, replies):
     path = write_job(tmp_path, notify={"webhooks": [hook.url]})
@@ -93,6 +115,26 @@ def test_failures_are_visible_and_no_secret_is(tmp_path, hook, monkeypatch):
     assert "a delivery failed" in fairast("history", cwd=tmp_path).stdout
     shown = done.stdout + done.stderr + hook.requests[0].body + (tmp_path / "fairast-history.db").read_text("latin-1")
     assert not [word for word in ("environment", "written-in", "in-the-query", "hook-token") if word in shown]
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        " postgresql://me:hunter2@{}/x",
+        "'postgresql://me:hunter2@{}/x'",
+        "jdbc:postgresql://{}/x?user=me&password=hunter2",
+        "host={} user=me password=hunter2",
+        "postgresql:/me:hunter2@{}/x",
+    ],
+)
+def test_a_misspelled_address_leaves_its_password_nowhere(tmp_path, hook, address):
+    address = address.format(f"127.0.0.1:{free_port()}")
+    record = run(write_job(tmp_path, {"source": address, "table": "t"}, notify={"webhooks": [hook.url]}))
+    assert record["status"] == "failed"
+    with pytest.raises(InputError) as caught:
+        run(write_job(tmp_path, output={"history": address}))
+    shown = [record, caught.value, hook.accepted, os.listdir(tmp_path), (tmp_path / "fairast-history.db").read_bytes()]
+    assert "hunter2" not in repr(shown)
 
 
 def test_values_from_the_table_stay_text_in_slack_and_teams(tmp_path, hook):

@@ -6,8 +6,8 @@ import pytest
 from statsmodels.stats.proportion import proportions_ztest
 
 import fairast_scale as fs
-from fairast_jobs.limits.measures import readings_of
-from fairast_jobs.limits.rules import Drift
+from fairast_jobs.limits.drift import Drift
+from fairast_jobs.limits.measures import measurements_of
 from tests.jobs.support import DAY, decisions, run, save, write_job
 
 MONTH = {"column": "day", "period": "last 30 days"}
@@ -67,7 +67,7 @@ def test_a_result_under_other_settings_is_no_baseline(tmp_path):
 
 def readings(table):
     result = fs.audit(table, fs.Spec(favorable="yes", protected="sex"), decision="approved", search=False)
-    return readings_of("audit", result.to_dict())
+    return measurements_of("audit", result)
 
 
 @pytest.mark.parametrize("later", [420, 435, 440, 445, 450, 480])

@@ -58,6 +58,7 @@ WINDOW = {"column": "day", "period": "last 30 days"}
         ({"limits": {"impact_ratio": {"min": float("nan")}}}, {}, ["finite"]),
         ({"limits": {"indfair": {"min": 0.5}}}, {}, ["'individual'"]),
         ({"limits": {"selection_rate": {"drift": "previous"}}}, {}, ["Give the scan a window"]),
+        ({"time_limit": "soon"}, {}, ["time_limit", "30 minutes"]),
         ({"limits": {"rows": {"drift": 1}}}, {}, ["'change'"]),
     ],
 )
@@ -139,6 +140,35 @@ def test_placeholders_and_relative_paths(tmp_path, monkeypatch):
         == "mysql://me:***@db/x?password=***&ssl=1"
     )
     assert str(LocationTemplate("mysql://me:${WORD}@db/x", tmp_path)) == "mysql://me:${WORD}@db/x"
+
+
+RELABEL = {"label": "approved", "individual": {"relabel": "o.csv"}}
+
+
+@pytest.mark.parametrize(
+    ("scans", "keys", "words"),
+    [
+        ([RELABEL, {**RELABEL, "name": "b"}], {}, "individual.relabel of b and individual.relabel of loans"),
+        ([{**RELABEL, "for_each": {"column": "model"}}], {}, "Each slice of loans would replace"),
+        ([RELABEL], {"notify": {"metrics_file": "./o.csv"}}, "and notify.metrics_file"),
+        ([{}], {"notify": {"metrics_file": "fairast-history.db"}}, "and the history"),
+        ([{}], {"notify": {"metrics_file": "log.parquet"}}, "and the source of loans"),
+    ],
+)
+def test_no_output_replaces_another_or_what_the_job_reads(tmp_path, scans, keys, words):
+    save(tmp_path, decisions())
+    with pytest.raises(InputError, match=words):
+        cli(["run", str(write_job(tmp_path, *scans, **keys))], standalone_mode=False)
+    assert sorted(os.listdir(tmp_path)) == ["job.toml", "log.parquet"]
+
+
+@pytest.mark.parametrize("other", ["--csv", "--html"])
+def test_two_outputs_of_a_command_cannot_share_a_path(tmp_path, monkeypatch, other):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path, decisions())
+    command = "individual log.parquet --label approved --favorable yes --protected sex --relabel o.csv"
+    with pytest.raises(InputError, match="a path of its own"):
+        cli([*command.split(), other, "./o.csv"], standalone_mode=False)
 
 
 def test_a_secret_that_is_not_set_exits_2(tmp_path):

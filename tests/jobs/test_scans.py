@@ -178,7 +178,7 @@ def test_numbers_slice_a_csv_file_and_overrides_apply_to_their_slice_alone(tmp_p
 def test_a_slice_gives_what_its_where_condition_gives_however_slices_are_batched(
     tmp_path, monkeypatch, request, cells, distributed
 ):
-    monkeypatch.setattr("fairast_jobs.scanning.batches.BATCH_CELLS", cells)
+    monkeypatch.setattr("fairast_jobs.scanning.slices.BATCH_CELLS", cells)
     write_lending_table(tmp_path / "log", 5000, decisions=True)
     parquet.write_table(lending_table(50, decisions=True), tmp_path / "log" / "more.parquet")
     scan = {"source": "log", "label": "repaid", "steps": ["profile", "audit"], "for_each": {"column": "purpose"}}
@@ -190,6 +190,24 @@ def test_a_slice_gives_what_its_where_condition_gives_however_slices_are_batched
         rows = fs.read(tmp_path / "log", where="purpose = '{}'".format(each["slice"].removeprefix("purpose=")))
         expected = [fs.audit(rows, spec, decision="approved", search=False), fs.profile(rows, spec)]
         assert [step["result"] for step in each["steps"]] == [result.to_dict() for result in expected]
+
+
+def test_both_ways_to_store_an_accent_are_one_slice(tmp_path, store):
+    halves = (
+        decisions(women, day=DAY, **{COLUMN: name}) for women, name in ((50, "Qu\u00e9bec"), (10, "Que\u0301bec"))
+    )
+    (scan,) = run(write_job(tmp_path, {**store(pa.concat_tables(halves)), "for_each": {"column": COLUMN}}))["scans"]
+    assert (scan["slice"], scan["status"], scan["steps"][0]["rows"]) == (f"{COLUMN}=Qu\u00e9bec", "breached", 400)
+
+
+def test_the_history_holds_no_identifier_of_a_person(tmp_path):
+    rows = lending_table(600, decisions=True)
+    save(tmp_path, rows.append_column("email", pa.array(f"person{at // 2}@example.com" for at in range(600))))
+    pairs = {"label": "repaid", "id": "email", "individual": {"evidence": 5}}
+    record = run(write_job(tmp_path, pairs, {"name": "b", "for_each": {"column": "email"}}, output={"reports": "out"}))
+    assert "would name people" in record["scans"][1]["error"]
+    assert b"@example.com" not in (tmp_path / "fairast-history.db").read_bytes()
+    assert "@example.com" in next(tmp_path.glob("out/**/individual.json")).read_text()
 
 
 def test_too_many_slices_are_refused(tmp_path):

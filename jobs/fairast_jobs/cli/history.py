@@ -103,6 +103,8 @@ def _option(name: str) -> Any:
 
 @contextmanager
 def _opened() -> Iterator[tuple[History, str | None]]:
+    from fairast_connectors.output.files import check_apart
+    from fairast_jobs.history.database import history_file
     from fairast_jobs.history.store import open_history
     from fairast_jobs.jobfile.locations import DEFAULT_HISTORY, LocationTemplate
 
@@ -116,6 +118,8 @@ def _opened() -> Iterator[tuple[History, str | None]]:
     with open_history(place) as store:
         if name and not from_file and name not in store.jobs():
             raise unknown_name("recorded job", name, store.jobs())
+        if file := history_file(place):
+            check_apart({"--html": _option("html")}, {"the history": str(file)})
         store.mark_dead_runs()
         yield store, name
 
@@ -133,7 +137,7 @@ def _emit(data: Any, lay_out: Callable[[Any], Document]) -> None:
     from fairast_scale.report import terminal
 
     if page := _option("html"):
-        from fairast_connectors.output.write import write_bytes
+        from fairast_connectors.output.files import write_bytes
         from fairast_scale.report.html import render
 
         write_bytes(page, render(lay_out(data)).encode())

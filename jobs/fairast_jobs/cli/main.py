@@ -7,15 +7,18 @@ import logging
 import os
 import signal
 import sys
+import threading
 import warnings
 
 import click
 
 from fairast_connectors.runtime.errors import InputError, RunError
+from fairast_connectors.runtime.wording import naming_flags
 from fairast_jobs.cli import analyses, jobs, models
 from fairast_scale.version import __version__
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+EXIT_SECONDS = 10
 
 
 @click.group(commands=[*analyses.COMMANDS, *models.COMMANDS, *jobs.COMMANDS])
@@ -27,6 +30,7 @@ def fairast() -> None:
     """
 
 
+@naming_flags()
 def main() -> None:
     debugging = bool(os.environ.get("FAIRAST_DEBUG"))
     if not debugging:
@@ -42,7 +46,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        sys.exit(fairast(prog_name="fairast", standalone_mode=False, max_content_width=120))
+        _exit(fairast(prog_name="fairast", standalone_mode=False, max_content_width=120))
     except click.ClickException as error:
         error.show(usage := io.StringIO())
         _fail(usage.getvalue().rstrip(), error.exit_code)
@@ -62,4 +66,14 @@ def _fail(message: str, code: int) -> None:
 
     message = hide(message, (secret for argument in sys.argv[1:] for secret in secrets_in(argument)))
     print("\n".join(map(escape_controls, message.split("\n"))), file=sys.stderr)
+    _exit(code)
+
+
+def _exit(code: int | None) -> None:
+    if code == FAILED:
+        # Python waits for its threads before it exits, and one may hang in the very read that ran out of time.
+        sys.stdout.flush()
+        timer = threading.Timer(EXIT_SECONDS, os._exit, [code])
+        timer.daemon = True
+        timer.start()
     sys.exit(code)

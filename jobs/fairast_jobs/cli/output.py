@@ -38,7 +38,7 @@ class OutputOptions(Options):
 @contextmanager
 def working(source: Any, values: Mapping[str, Any]) -> Iterator[Table]:
     """Connect to the chosen cluster, locate the table, check the output paths, and show progress on a terminal."""
-    from fairast_connectors.output.write import check_outputs
+    from fairast_connectors.output.files import check_outputs
 
     with running_on(build(ClusterOptions, values)), progress_bar():
         table = fs.read(source, **given(SourceOptions, values))
@@ -63,7 +63,7 @@ def save(model: Model, path: str) -> None:
 
 
 def emit(result: Result, values: Mapping[str, Any]) -> None:
-    from fairast_connectors.output.write import write_bytes
+    from fairast_connectors.output.files import write_bytes
 
     output = build(OutputOptions, values)
     if output.html:

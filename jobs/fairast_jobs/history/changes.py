@@ -5,8 +5,8 @@ from typing import Any
 
 from fairast_connectors.runtime.errors import unknown_name
 from fairast_jobs.history.records import Status, scan_title
+from fairast_jobs.limits.drift import beyond_noise, paired
 from fairast_jobs.limits.measures import Measurement
-from fairast_jobs.limits.rules import beyond_noise, paired
 
 Row = Mapping[str, Any]
 
@@ -39,7 +39,9 @@ def trends(steps: Sequence[Row], measures: Sequence[str]) -> list[dict[str, Any]
             checks = [each for each in step["checks"] if each["measure"] == reading["measure"]]
             trend["limit"] = next((each["bound"] for each in checks if each["bound"] is not None), None)
             point = {"run": step["run"], "as_of": step["as_of"], "value": reading["value"]}
-            breached = any(reading["group"] in each["groups"] for each in checks)
+            breached = any(
+                reading["group"] in each["groups"] if reading["group"] else each["groups"] for each in checks
+            )
             # Each step of a scan counts its rows.
             if not trend["points"] or trend["points"][-1]["run"] != step["run"]:
                 trend["points"].append({**point, "interval": reading["interval"], "breached": breached})

@@ -15,6 +15,7 @@ from fairast_jobs.jobfile.locations import LocationTemplate
 
 CONNECT_SECONDS = 10
 BUSY_SECONDS = 60
+"""How long a statement waits for a lock on the history's own tables."""
 KEEPALIVE_SECONDS = 60
 
 
@@ -53,6 +54,7 @@ def connected(location: LocationTemplate) -> Iterator[Connection]:
             if url.drivername != "sqlite":
                 # Else the server keeps the lock of a machine that vanished for two hours.
                 connection.execute(select(func.set_config("tcp_keepalives_idle", str(KEEPALIVE_SECONDS), False)))
+                connection.execute(select(func.set_config("lock_timeout", f"{BUSY_SECONDS}s", False)))
                 connection.commit()
             yield connection
     except DBAPIError as error:

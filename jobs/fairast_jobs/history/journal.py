@@ -14,14 +14,15 @@ from fairast_jobs.history.store import History, Row
 from fairast_jobs.history.tables import alerts, deliveries, results, runs, scans
 from fairast_jobs.jobfile.windows import Span
 from fairast_jobs.limits.measures import Measurement
+from fairast_scale.records import plain
 
 
 @dataclass(frozen=True)
 class AlertChanges:
     raised: Sequence[Alert] = ()
     """New problems and recoveries, all to be announced."""
-    closed: Sequence[int] = ()
-    """The numbers of the alerts that are no longer open."""
+    closed: Sequence[Alert] = ()
+    """Those that are no longer open."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,12 @@ class Journal:
                 window_end=outcome.span and outcome.span.end,
                 status=outcome.status,
                 error=outcome.error,
-                checks=[asdict(each) for each in outcome.checks],
+                checks=plain(outcome.checks),
                 reports=list(outcome.reports),
             )
             for step in outcome.results:
                 counts = {name: step.result[name] for name in ("rows", "rows_used")}
-                figures = {"result": step.result, "readings": [asdict(each) for each in step.readings]}
+                figures = {"result": step.result, "readings": plain(step.readings)}
                 self._insert(results, scan_id=scan, step=step.step, fingerprint=step.fingerprint, **counts, **figures)
 
     def update(self, run: int, status: Status, changes: AlertChanges, channels: Iterable[str]) -> None:
@@ -64,16 +65,31 @@ class Journal:
         raised = [asdict(each) for each in changes.raised]
         with connection.begin():
             connection.execute(update(runs).where(runs.c.id == run).values(status=status, finished_at=ended))
-            connection.execute(update(alerts).where(alerts.c.id.in_(changes.closed)).values(open=False))
+            self._close({each.key for each in changes.closed})
             for alert in raised:
-                self._insert(alerts, run=run, open=alert["kind"] != "recovery", **alert)
+                groups = [] if alert["kind"] == "recovery" else [alert["group"]]
+                self._insert(alerts, run=run, open=bool(groups), open_groups=groups, **alert)
             for channel in channels if raised else ():
                 self._insert(deliveries, run=run, channel=channel, alerts=raised)
 
-    def open_alerts(self) -> dict[int, Alert]:
-        told = select(alerts.c.id, alerts.c.kind, alerts.c.scan, alerts.c.slice, alerts.c.subject, alerts.c.message)
-        rows = self.history.fetch(told.join(runs).where(runs.c.job == self.job, alerts.c.open).order_by(alerts.c.id))
-        return {row.pop("id"): Alert(**row) for row in rows}
+    def open_alerts(self) -> list[Alert]:
+        return [
+            Alert(row["kind"], row["scan"], row["slice"], row["subject"], row["message"], group)
+            for row in self.history.fetch(self._open())
+            for group in row["open_groups"]
+        ]
+
+    def _open(self) -> Select[Any]:
+        return select(alerts).join(runs).where(runs.c.job == self.job, alerts.c.open).order_by(alerts.c.id)
+
+    def _close(self, keys: set[tuple[str, str, str, str]]) -> None:
+        connection = self.history.connection
+        for row in connection.execute(self._open()).all() if keys else ():
+            left = [group for group in row.open_groups if (row.scan, row.slice, row.subject, group) not in keys]
+            if left != row.open_groups:
+                connection.execute(
+                    update(alerts).where(alerts.c.id == row.id).values(open=bool(left), open_groups=left)
+                )
 
     def undelivered(self, channel: str) -> list[Row]:
         waiting = (runs.c.job == self.job, deliveries.c.channel == channel, deliveries.c.delivered_at.is_(None))

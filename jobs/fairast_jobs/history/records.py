@@ -6,8 +6,8 @@ from enum import StrEnum
 from typing import Any
 
 from fairast_jobs.jobfile.windows import Span
+from fairast_jobs.limits.checks import Check
 from fairast_jobs.limits.measures import Measurement
-from fairast_jobs.limits.rules import Check
 
 
 class Status(StrEnum):
@@ -58,6 +58,13 @@ class Alert:
     subject: str
     """A limit's name, or ``scan``, ``data`` or ``run``."""
     message: str
+    group: str = ""
+    """The group that breaches the limit, or empty if the alert is about the whole scan."""
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        """What is either in trouble or not."""
+        return self.scan, self.slice, self.subject, self.group
 
 
 def scan_title(scan: str, slice: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Date, DateTime, ForeignKey, Integer, MetaData, Table, Text
 from sqlalchemy.types import TypeDecorator
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "fairast_version"
 """Not Alembic's default, which the database's other users may have taken."""
 
@@ -79,6 +79,9 @@ alerts = Table(
     Column("subject", Text, nullable=False),
     Column("message", Text, nullable=False),
     Column("open", Boolean, nullable=False),
+    Column("group", Text, nullable=False),
+    # An alert of revision 0001 may stand for several groups, which recover one by one.
+    Column("open_groups", JSON, nullable=False),
 )
 
 deliveries = Table(

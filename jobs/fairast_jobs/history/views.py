@@ -40,7 +40,7 @@ def run_document(run: Row, *, in_full: bool = False) -> Document:
         if each["delivered_at"] is None
     ]
     passes = [f"{_title(scan)}: {each['message']}" for scan in scans for each in scan["checks"] if _passed(each)]
-    alerts = [f"{each['kind']}: {', '.join(filter(None, (_title(each), each['subject'])))}" for each in run["alerts"]]
+    alerts = [*map(_alert_line, run["alerts"])]
     reports = [path for scan in scans for path in scan["reports"]]
     folder = [_common_folder(reports)] if reports else []
     lists = {"Limits that held": passes, "Alerts": alerts, "Reports": folder}
@@ -83,6 +83,10 @@ def trends_document(trends: Sequence[Row]) -> Document:
 
 def _title(row: Row) -> str:
     return scan_title(row["scan"], row["slice"])
+
+
+def _alert_line(alert: Row) -> str:
+    return f"{alert['kind']}: {', '.join(filter(None, (_title(alert), alert['subject'], alert['group'])))}"
 
 
 def _common_folder(paths: Sequence[str]) -> str:

@@ -18,11 +18,14 @@ from fairast_jobs.jobfile.locations import LocationTemplate
 from fairast_jobs.jobfile.messages import as_keys
 from fairast_jobs.jobfile.schema import Synthetic
 from fairast_jobs.jobfile.windows import Window
-from fairast_jobs.limits.rules import Limit
+from fairast_jobs.limits.bounds import Bounds
+from fairast_jobs.limits.drift import Drift
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.records import plain
 from fairast_scale.report.terminal import escape_controls
 from fairast_scale.schema.spec import Spec
+
+Limit = Bounds | Drift
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +38,8 @@ class Scan:
     """The options that were given for each step."""
     window: Window | None
     limits: Sequence[Limit]
+    time_limit: int
+    """In seconds, for all slices together."""
     slice_column: str | None = None
     ignored: Sequence[str] = ()
     overrides: Mapping[str, Scan] = field(default_factory=dict)
@@ -83,9 +88,11 @@ class Job:
 
     def describe(self, error: Exception) -> str:
         """Put an error into one line that is fit to store and to send."""
-        expected = isinstance(error, InputError | RunError | OSError)
-        text = hide(str(error) if expected else f"{type(error).__name__}: {error}", self.secrets)
-        return escape_controls(as_keys(" ".join(text.split())))
+        if isinstance(error, InputError | RunError):
+            text = str(error.args[0])
+        else:
+            text = str(error) if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
+        return escape_controls(as_keys(" ".join(hide(text, self.secrets).split())))
 
     def settings(self) -> dict[str, Any]:
         """Return what a run records of the job."""

@@ -1,5 +1,6 @@
 """Read a job file. Every complaint names the file and the key."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,14 +13,15 @@ from pydantic import ValidationError
 
 from fairast_connectors.runtime.errors import InputError, unknown_name
 from fairast_jobs.jobfile.cron import Schedule
-from fairast_jobs.jobfile.job import Job, Scan, Webhook
+from fairast_jobs.jobfile.job import Job, Limit, Scan, Webhook
 from fairast_jobs.jobfile.locations import DEFAULT_HISTORY, LocationTemplate
 from fairast_jobs.jobfile.messages import blaming, complaint
-from fairast_jobs.jobfile.schema import JobFile, LimitSection, Synthetic, WebhookSection
-from fairast_jobs.jobfile.steps import STEPS
+from fairast_jobs.jobfile.schema import DEFAULT_TIME_LIMIT, JobFile, LimitSection, Synthetic, WebhookSection
+from fairast_jobs.jobfile.steps import READ, STEPS, WRITTEN
 from fairast_jobs.jobfile.windows import Window
-from fairast_jobs.limits.measures import WITH_NOISE, find_measure
-from fairast_jobs.limits.rules import Bounds, Drift, Limit
+from fairast_jobs.limits.bounds import Bounds
+from fairast_jobs.limits.drift import Drift
+from fairast_jobs.limits.measures import find_measure, has_standard_error
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.options import Options
 from fairast_scale.schema.spec import Spec
@@ -30,7 +32,7 @@ MAX_FILE_BYTES = 1_000_000
 
 _MERGED_BY_KEY = {*STEPS, "window", "limits", "for_each"}
 _NEED_NO_LABEL = {"audit", "individual"}
-_PATH_METAVARS = {"FILE", "OUT"}
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600}
 
 
 def load_job(path: str | Path) -> Job:
@@ -148,8 +150,16 @@ def _scan(keys: Mapping[str, Any], folder: Path) -> Scan:
         steps=steps,
         window=window,
         limits=_limits(keys.get("limits", {}), list(steps), window),
+        time_limit=_seconds(keys.get("time_limit", DEFAULT_TIME_LIMIT)),
         settings={**keys, "source": str(source)},
     )
+
+
+def _seconds(typed: str) -> int:
+    found = re.fullmatch(rf"([1-9]\d{{0,4}}) *({'|'.join(_SECONDS)})s?", typed.strip().lower())
+    if not found:
+        raise InputError(f"time_limit is written like '90 seconds', '30 minutes' or '6 hours', not {typed!r}.")
+    return int(found[1]) * _SECONDS[found[2]]
 
 
 def _steps(keys: Mapping[str, Any], folder: Path) -> dict[str, dict[str, Any]]:
@@ -158,7 +168,7 @@ def _steps(keys: Mapping[str, Any], folder: Path) -> dict[str, dict[str, Any]]:
         if name not in STEPS:
             raise unknown_name("step", name, STEPS)
         options, given = STEPS[name].options, keys.get(name, {})
-        paths = {key for key, declared in options.declared().items() if declared.metavar in _PATH_METAVARS}
+        paths = given.keys() & STEPS[name].paths((*READ, *WRITTEN))
         with blaming(name):
             if isinstance(checked := options.of(given), TrainingOptions):
                 _check_names(checked)
@@ -167,7 +177,7 @@ def _steps(keys: Mapping[str, Any], folder: Path) -> dict[str, dict[str, Any]]:
                 raise InputError(f"There is no outcome to look at. Set the scan's 'label'{instead}.")
             steps[name] = {
                 **given,
-                **{key: LocationTemplate(given[key], folder).reveal() for key in paths & given.keys()},
+                **{key: LocationTemplate(given[key], folder).reveal() for key in paths},
             }
     if not steps:
         raise InputError(f"There is nothing to run. List some of {', '.join(STEPS)} under 'steps'.")
@@ -209,11 +219,11 @@ def _limits_on(name: str, section: LimitSection, steps: list[str], *, windowed: 
     if section.min is not None or section.max is not None:
         if section.min is not None and section.max is not None and section.min > section.max:
             raise InputError("No value can pass, because 'min' is above 'max'.")
-        limits.append(Bounds(step, measure, section.min, section.max))
+        limits.append(Bounds(step, measure, section.min, section.max, section.only_significant))
     if section.drift is not None:
         if not windowed and not isinstance(section.drift, int):
             raise InputError("This drift compares windows. Give the scan a window, or pin a run by its number.")
-        if measure not in WITH_NOISE and not section.change:
+        if not has_standard_error(step, measure) and not section.change:
             raise InputError(f"{measure} has no estimate of its sampling noise. Say how far it may move with 'change'.")
         limits.append(Drift(step, measure, section.drift, section.change, section.significance))
     elif section.model_fields_set & {"change", "significance"}:

@@ -16,12 +16,16 @@ def blaming(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {as_keys(str(error))}") from None
+        raise InputError(f"{place}: {as_keys(error.args[0])}") from None
 
 
 def as_keys(message: str) -> str:
     """Spell the options that a message names as a job file does."""
-    return re.sub(r"(?<![\w'-])--([a-z][a-z-]*)", lambda flag: f"`{flag[1].replace('-', '_')}`", message)
+
+    def key(flag: re.Match[str]) -> str:
+        return f"`{flag[2].replace('-', '_')}{' = false' if flag[1] else ''}`"
+
+    return re.sub(r"(?<![\w'-])--(no-)?([a-z][a-z0-9-]*)", key, message)
 
 
 def complaint(error: ValidationError, keys: Mapping[str, Any]) -> str:

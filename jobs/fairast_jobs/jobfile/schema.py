@@ -15,6 +15,7 @@ from fairast_scale.schema.spec import Spec
 from fairast_scale.source import SourceOptions
 
 MAX_SYNTHETIC_ROWS = 10_000_000
+DEFAULT_TIME_LIMIT = "2 hours"
 
 Name = Annotated[str, Field(pattern=r"^\w([\w .-]*\w)?$", max_length=100)]
 Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
@@ -86,6 +87,8 @@ class LimitSection(StrictModel):
     """The lowest value that passes."""
     max: FiniteFloat | None = None
     """The highest value that passes."""
+    only_significant: bool = False
+    """Let a value pass that is past `min` or `max`, if that could be chance."""
     drift: Literal["previous"] | date | int | None = None
     """Breach on a change beyond sampling noise: from the last window that doesn't overlap ('previous'),
     the window as of a date, or the run with this number."""
@@ -122,6 +125,8 @@ class ForEach(StrictModel):
 
 class Defaults(Settings):
     for_each: ForEach | Literal[False] | None = None
+    time_limit: str = DEFAULT_TIME_LIMIT
+    """How long the scan may take with all its slices, in seconds, minutes or hours. Past that it fails."""
 
 
 class ScanSection(Defaults):

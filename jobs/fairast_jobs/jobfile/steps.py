@@ -1,6 +1,6 @@
 """The analyses that the command line and job files both offer, under the same names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,10 @@ class Step:
     """Takes a table, a spec and the options as keywords, and returns a `Result`."""
     options: type[Options]
     help: str
+
+    def paths(self, metavars: Sequence[str]) -> list[str]:
+        """Name the options that hold a path of one kind."""
+        return [name for name, declared in self.options.declared().items() if declared.metavar in metavars]
 
 
 STEPS = {

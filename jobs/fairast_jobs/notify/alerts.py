@@ -1,6 +1,6 @@
-"""Decide what is news. A problem is announced once, and so is its end."""
+"""Decide what is news. A problem is announced once for each group that has it, and so is its end."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fairast_jobs.history.journal import AlertChanges
@@ -13,36 +13,41 @@ _TROUBLE = {Status.FAILED: ("failure", SCAN), Status.EMPTY: ("breach", DATA), St
 _RECOVERED = {SCAN: "The scan works again.", DATA: "There are rows again.", RUN: "A run has finished again."}
 
 
-def after_death(run: int, standing: Mapping[int, Alert]) -> AlertChanges:
+def run_failure(message: str) -> Alert:
+    return Alert("failure", "", "", RUN, message)
+
+
+def after_death(run: int, standing: Sequence[Alert]) -> AlertChanges:
     """A run that was killed could tell nobody, so the next one does."""
-    if any(each.subject == RUN for each in standing.values()):
+    if any(each.subject == RUN for each in standing):
         return AlertChanges()
-    message = f"Run {run} died without finishing. It may have run out of memory."
-    return AlertChanges([Alert("failure", "", "", RUN, message)])
+    return AlertChanges([run_failure(f"Run {run} died without finishing. It may have run out of memory.")])
 
 
-def after_scans(outcomes: Sequence[ScanResult], standing: Mapping[int, Alert]) -> AlertChanges:
-    problems = {_key(alert): alert for outcome in outcomes for alert in _problems(outcome)}
+def after_scans(outcomes: Sequence[ScanResult], standing: Sequence[Alert]) -> AlertChanges:
+    problems = {alert.key: alert for outcome in outcomes for alert in _problems(outcome)}
     by_place = {(each.scan, each.slice): each for each in outcomes if each.status is not Status.BASELINE}
     scanned = {"", *(each.scan for each in outcomes)}
     recoveries, closed = [], []
-    for number, alert in standing.items():
-        if problems.pop(_key(alert), None):
+    for alert in standing:
+        if problems.pop(alert.key, None):
             continue
         outcome = by_place.get((alert.scan, alert.slice)) or by_place.get((alert.scan, ""))
-        passed = [each.message for each in outcome.checks if each.limit == alert.subject] if outcome else []
-        if not passed and outcome and _hides(outcome, alert):
+        check = next((each for each in outcome.checks if each.limit == alert.subject), None) if outcome else None
+        if check:
+            message = check.recovery(alert.group)
+            if message is None:
+                continue
+        elif outcome and _hides(outcome, alert):
             continue
-        closed.append(number)
+        else:
+            message = _RECOVERED.get(alert.subject)
+        closed.append(alert)
         still_watched = outcome.slice == alert.slice if outcome else not alert.slice and alert.scan in scanned
         # An alert on something that has left the job file just lapses: nothing recovered.
-        if still_watched and (message := passed[0] if passed else _RECOVERED.get(alert.subject)):
+        if still_watched and message:
             recoveries.append(replace(alert, kind="recovery", message=message))
     return AlertChanges([*problems.values(), *recoveries], closed)
-
-
-def _key(alert: Alert) -> tuple[str, str, str]:
-    return alert.scan, alert.slice, alert.subject
 
 
 def _problems(outcome: ScanResult) -> Iterator[Alert]:
@@ -50,8 +55,8 @@ def _problems(outcome: ScanResult) -> Iterator[Alert]:
         kind, subject = _TROUBLE[outcome.status]
         yield Alert(kind, outcome.scan, outcome.slice, subject, str(outcome.error))
     for check in outcome.checks:
-        if check.status != "passed":
-            yield Alert("breach", outcome.scan, outcome.slice, check.limit, check.message)
+        for group, message in check.failing.items():
+            yield Alert("breach", outcome.scan, outcome.slice, check.limit, message, group)
 
 
 def _hides(outcome: ScanResult, alert: Alert) -> bool:

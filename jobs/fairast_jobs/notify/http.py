@@ -1,22 +1,37 @@
 """Send one HTTP request, patiently."""
 
 import base64
+import re
 import socket
+import threading
 from collections.abc import Mapping
+from concurrent.futures import Future, wait
+from http import HTTPStatus
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import unquote, urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener, getproxies, proxy_bypass
 
-from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception,
+    stop_after_attempt,
+    stop_before_delay,
+    wait_exponential,
+)
 
 from fairast_connectors.runtime.errors import InputError, RunError
 
 ATTEMPTS = 4
 TIMEOUT_SECONDS = 10
+TOTAL_SECONDS = 60
 LONGEST_WAIT_SECONDS = 30
+REPLY_BYTES = 4096
 
+_FAILURES = [*map(re.compile, (rb"HTTP error ([45]\d\d)", rb"message delivery failed", rb'"ok"\s*:\s*false'))]
+"""Teams reports a failure in the first two ways, and Slack's API in the last."""
 _backoff = wait_exponential(multiplier=0.5)
 
 
@@ -56,14 +71,40 @@ def send(url: str, method: str, body: bytes, headers: Mapping[str, str]) -> None
     request = Request(parts._replace(netloc=host).geturl(), body, dict(headers), method=method)
     if login:
         request.add_header("Authorization", "Basic " + base64.b64encode(unquote(login).encode()).decode())
-    patiently = Retrying(
-        stop=stop_after_attempt(ATTEMPTS), wait=_wait, retry=retry_if_exception(_passing), reraise=True
-    )
+    stop = stop_after_attempt(ATTEMPTS) | stop_before_delay(TOTAL_SECONDS - TIMEOUT_SECONDS)
+    patiently = Retrying(stop=stop, wait=_wait, retry=retry_if_exception(_passing), reraise=True)
     try:
-        patiently(build_opener(_NoRedirects).open, request, timeout=TIMEOUT_SECONDS).close()
+        patiently(_attempt, request, body)
     except (OSError, HTTPException, UnicodeError) as error:
         cause = f"HTTP {error.code}" if isinstance(error, HTTPError) else getattr(error, "reason", error)
         raise RunError(f"{host}: {cause}, on attempt {patiently.statistics['attempt_number']}") from None
+
+
+def _attempt(request: Request, body: bytes) -> None:
+    """Limit the whole exchange. A socket's own timeout starts afresh with every byte that trickles in."""
+    ended: Future[None] = Future()
+
+    def exchange() -> None:
+        try:
+            with build_opener(_NoRedirects).open(request, timeout=TIMEOUT_SECONDS) as reply:
+                if status := _hidden_failure(reply.read(REPLY_BYTES), body):
+                    raise HTTPError(request.full_url, status, "", reply.headers, None)
+            ended.set_result(None)
+        except Exception as error:
+            ended.set_exception(error)
+
+    threading.Thread(target=exchange, daemon=True).start()
+    if not wait([ended], TIMEOUT_SECONDS).done:
+        raise TimeoutError(f"no complete answer within {TIMEOUT_SECONDS:g} s")
+    ended.result()
+
+
+def _hidden_failure(reply: bytes, sent: bytes) -> int | None:
+    """Return the status that a reply of 200 admits to in its body. A receiver may also echo what it was sent."""
+    for pattern in _FAILURES:
+        if (found := pattern.search(reply)) and found[0] not in sent:
+            return int(found[1]) if pattern.groups else HTTPStatus.BAD_GATEWAY
+    return None
 
 
 def _passing(error: BaseException) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest, push_to_gateway
 
-from fairast_connectors.output.write import write_bytes
+from fairast_connectors.output.files import write_bytes
 from fairast_jobs.history.journal import Journal
 from fairast_jobs.history.records import ScanResult, Status
 from fairast_jobs.jobfile.locations import LocationTemplate
@@ -20,6 +20,7 @@ _HELP = {
     "undelivered_alerts": "Alerts that a webhook has yet to accept.",
     "scan_status": "1 for the status with which a scan ended.",
     "limit_breached": "1 if a limit is breached or its measure is undefined.",
+    "group_breached": "1 for each group that breaches a limit, or whose measure is undefined.",
     "measure": "The value of a measure; NaN if it is undefined.",
 }
 
@@ -45,6 +46,8 @@ def gather(journal: Journal, outcomes: Sequence[ScanResult], undelivered: int) -
         put("scan_status", 1, **place, status=outcome.status)
         for check in outcome.checks:
             put("limit_breached", check.status != "passed", **place, limit=check.limit)
+            for group in filter(None, check.failing):
+                put("group_breached", 1, **place, limit=check.limit, group=group)
         for reading in (reading for step in outcome.results for reading in step.readings):
             put("measure", reading.value, **place, measure=reading.measure, group=reading.group)
     return registry

@@ -44,7 +44,8 @@ def _lines(job: str, alerts: Sequence[Mapping[str, Any]]) -> list[str]:
     lines: list[str] = []
     room = TEXT_BYTES
     for alert in reversed(alerts):
-        place = ", ".join(filter(None, (scan_title(alert["scan"], alert["slice"]), f"run {alert['run']}")))
+        run = f"run {alert['run']}" if alert["run"] else "not recorded"
+        place = ", ".join(filter(None, (scan_title(alert["scan"], alert["slice"]), run)))
         line = f"{alert['kind'].upper()} ({place}): {alert['message']}"[:LINE_CHARACTERS]
         room -= len(json.dumps(line)) + LINE_OVERHEAD
         if room < 0:

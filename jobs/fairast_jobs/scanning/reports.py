@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 
-from fairast_connectors.output.write import write_bytes
+from fairast_connectors.output.files import write_bytes
 from fairast_jobs.jobfile.job import Job
 from fairast_scale.analyses.result import Result
 

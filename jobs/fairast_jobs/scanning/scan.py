@@ -12,18 +12,24 @@ from fairast_connectors.table import Table
 from fairast_jobs.history.journal import DriftBaseline, Journal
 from fairast_jobs.history.records import ScanResult, Status, StepResult
 from fairast_jobs.jobfile.job import Job, Scan
-from fairast_jobs.jobfile.steps import STEPS
+from fairast_jobs.jobfile.steps import STEPS, WRITTEN
 from fairast_jobs.jobfile.windows import Span
-from fairast_jobs.limits.measures import readings_of
-from fairast_jobs.limits.rules import Bounds, Check, Drift
+from fairast_jobs.limits.bounds import Bounds
+from fairast_jobs.limits.checks import Check
+from fairast_jobs.limits.drift import Drift
+from fairast_jobs.limits.measures import measurements_of
+from fairast_jobs.scanning.deadline import Deadline
 from fairast_jobs.scanning.reports import Reports
 from fairast_jobs.scanning.rows import ScanSource, Slice, has_rows
+from fairast_jobs.scanning.slices import composed
 from fairast_scale.analyses.result import Result
 from fairast_scale.report.terminal import escape_controls
 from fairast_scale.schema.values import token
 
 _KEPT = {"individual": ("radius", "scaling")}
 """What a step works out from the rows. Later runs reuse the first answer, or their figures would not compare."""
+_PERSONAL = ("evidence",)
+"""The parts of a result that name people. They go into its reports, but not into the history."""
 
 
 @dataclass(frozen=True)
@@ -38,31 +44,32 @@ class Context:
     reports: Reports
 
 
-def run_scan(scan: Scan, context: Context) -> Iterator[ScanResult]:
+def run_scan(scan: Scan, context: Context, deadline: Deadline) -> Iterator[ScanResult]:
     rows = ScanSource(scan, context.job.zone)
-    whole = _Attempt(scan, rows, None, context)
+    whole = _Attempt(scan, rows, None, context, deadline)
     if scan.slice_column is None:
         yield whole.run()
         return
     try:
-        values = rows.values(scan.slice_column, whole.span)
+        with deadline.enforced():
+            found = rows.values(scan.slice_column, whole.span)
     except Exception as error:
         yield whole.ended(Status.FAILED, context.job.describe(error))
         return
-    values = [value for value in values if not any(_names(typed, value) for typed in scan.ignored)]
-    if not values:
+    found = [each for each in found if not any(_names(typed, each.value) for typed in scan.ignored)]
+    if not found:
         yield whole.empty()
         return
-    for value in values:
-        own = next((other for typed, other in scan.overrides.items() if _names(typed, value)), scan)
-        yield _Attempt(own, rows.of(own), (scan.slice_column, value), context).run()
-    for name in [] if context.rerun else _missing(scan, values, context.journal):
+    for each in found:
+        own = next((other for typed, other in scan.overrides.items() if _names(typed, each.value)), scan)
+        yield _Attempt(own, rows.of(own), (scan.slice_column, each), context, deadline).run()
+    for name in [] if context.rerun else _missing(scan, [each.value for each in found], context.journal):
         why = f"{name} has no rows. If it is gone for good, list it under for_each.ignore."
         yield replace(whole.ended(Status.MISSING, why), slice=name)
 
 
 def _spelled(value: Any) -> str:
-    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else composed(str(value))
 
 
 def _slice_name(column: str, value: Any) -> str:
@@ -78,7 +85,7 @@ def _missing(scan: Scan, values: list[Any], journal: Journal) -> list[str]:
     """Name the slices that earlier runs saw, or that have overrides, and that have no rows now."""
     column = str(scan.slice_column)
     unused = [typed for typed in scan.overrides if not any(_names(typed, value) for value in values)]
-    expected = {name for name in journal.known_slices(scan.name) if name.startswith(_slice_name(column, ""))}
+    expected = {composed(name) for name in journal.known_slices(scan.name) if name.startswith(_slice_name(column, ""))}
     expected |= {_slice_name(column, typed) for typed in unused}
     return sorted(expected - {_slice_name(column, value) for value in (*values, *scan.ignored)})
 
@@ -91,6 +98,7 @@ class _Attempt:
     rows: ScanSource
     slice: Slice | None
     context: Context
+    deadline: Deadline
     results: dict[str, StepResult] = field(default_factory=dict)
     checks: list[Check] = field(default_factory=list)
     reports: list[str] = field(default_factory=list)
@@ -101,18 +109,20 @@ class _Attempt:
 
     @property
     def place(self) -> tuple[str, str]:
-        return self.scan.name, _slice_name(*self.slice) if self.slice else ""
+        return self.scan.name, _slice_name(self.slice[0], self.slice[1].value) if self.slice else ""
 
     def run(self) -> ScanResult:
         try:
-            table = self.rows.select(self.span, self.slice)
+            with self.deadline.enforced():
+                table = self.rows.select(self.span, self.slice)
         except Exception as error:
             return self.ended(Status.FAILED, self.context.job.describe(error))
         errors: dict[str, str] = {}
         for step in self.scan.steps:
             try:
-                if not self._take(step, table):
-                    return self.empty()
+                with self.deadline.enforced():
+                    if not self._take(step, table):
+                        return self.empty()
             except Exception as error:
                 errors.setdefault(self.context.job.describe(error), step)
         if errors:
@@ -127,22 +137,22 @@ class _Attempt:
 
     def _take(self, step: str, table: Table) -> bool:
         """Run a step, check its limits and write its reports. Return whether there were rows."""
-        result = self._measure(step, table)
+        result = self._measure(step, table, self.scan.steps[step])
         if result is None:
             return False
         self.results[step] = record = self._record(step, result)
         for limit in (each for each in self.scan.limits if each.step == step):
             if isinstance(limit, Bounds):
-                self.checks.append(limit.check(record.readings))
+                self.checks.append(limit.check(result, record.readings))
             else:
                 baseline = self._baseline(limit)
                 self.checks.append(limit.check(record.readings, baseline.readings, baseline.description))
         self.reports += self.context.reports.write(*self.place, step, result)
         return True
 
-    def _measure(self, step: str, table: Table) -> Result | None:
+    def _measure(self, step: str, table: Table, options: Mapping[str, Any]) -> Result | None:
         try:
-            result: Result = STEPS[step].run(table, self.scan.spec, **{**self._kept(step), **self.scan.steps[step]})
+            result: Result = STEPS[step].run(table, self.scan.spec, **{**self._kept(step), **options})
         except InputError:
             if has_rows(table, self.scan.spec.protected[0]):
                 raise
@@ -159,7 +169,8 @@ class _Attempt:
 
     def _record(self, step: str, result: Result) -> StepResult:
         figures = result.to_dict()
-        return StepResult(step, self.scan.fingerprint(step), figures, readings_of(step, figures))
+        figures |= {name: [] for name in _PERSONAL if name in figures}
+        return StepResult(step, self.scan.fingerprint(step), figures, measurements_of(step, result))
 
     def _baseline(self, limit: Drift) -> DriftBaseline:
         journal, window, span = self.context.journal, self.scan.window, self.span
@@ -175,7 +186,8 @@ class _Attempt:
 
     def _scan_baseline(self, step: str, span: Span) -> DriftBaseline:
         """Scan a window that the history lacks, so that drift is watched from the first run on."""
-        result = self._measure(step, self.rows.select(span, self.slice))
+        options = {key: value for key, value in self.scan.steps[step].items() if key not in STEPS[step].paths(WRITTEN)}
+        result = self._measure(step, self.rows.select(span, self.slice), options)
         if result is None:
             return DriftBaseline(f"the window {span}", [])
         record = self._record(step, result)
