@@ -29,9 +29,17 @@ def read(
     query: str | None = None,
     where: str | None = None,
     connections: int | None = None,
+    connect_args: object = (),
+    lock_timeout: float | None = None,
+    query_timeout: float | None = None,
+    source_version: str | None = None,
     decimal: str | None = None,
     date_format: str | None = None,
+    first_year: int | None = None,
     encoding: str | None = None,
+    delimiter: str | None = None,
+    header_rows: int | None = None,
+    names: str | Sequence[str] = (),
 ) -> Table:
     """Locate a table without reading it.
 
@@ -47,12 +55,28 @@ def read(
         A SQL condition that rows must meet. It works on files too.
     connections : int, optional
         The most connections that read at once.
+    connect_args : NAME=VALUE, or a list, optional
+        An argument for the database driver, such as a key file. ${NAME} in a value is taken from the environment.
+    lock_timeout : float, optional
+        The seconds to wait for a locked table. Default: 30.
+    query_timeout : float, optional
+        The seconds to wait for a database that sends nothing. Default: 3600.
+    source_version : str, optional
+        The Delta version, or Iceberg snapshot, tag or branch, to read. Default: the current one.
     decimal : '.' or ',', optional
-        The decimal mark of a CSV file, if it is ambiguous.
+        The decimal mark of numbers in text, if it is ambiguous.
     date_format : str, optional
-        How a CSV file spells dates, if it is ambiguous.
+        How text spells dates, if it is ambiguous.
+    first_year : int, optional
+        The earliest year that a year of two digits stands for.
     encoding : str, optional
         The encoding of a CSV file. Default: UTF-8.
+    delimiter : str, optional
+        What separates a CSV file's cells, if it is not found.
+    header_rows : int, optional
+        The lines of a CSV file's header: 2 with a line of units, 0 with none.
+    names : str | Sequence[str], optional
+        The column names of a CSV file that has no header.
 
     Returns
     -------

@@ -1,4 +1,4 @@
-"""The manual's `sh` and `python` blocks run, in order, in a folder that holds only `loans.parquet`."""
+"""The manual's `sh` and `python` blocks run, in order, in a folder that holds only the demo's tables."""
 
 import os
 import re
@@ -6,19 +6,20 @@ import subprocess
 import sys
 
 import pytest
-from pyarrow import parquet
+from pyarrow import csv, parquet
 
 from fairast_scale.analyses.catalogue import grid
-from fairast_scale.synthetic import lending_table
+from fairast_scale.synthetic import DEMO_TABLES
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize("page", [each for each in PAGES if BLOCK.search(each.read_text())], ids=lambda page: page.name)
 def test_the_commands_run(page, tmp_path):
-    parquet.write_table(lending_table(5000, decisions=True), tmp_path / "loans.parquet")
+    for name, make in DEMO_TABLES.items():
+        (parquet.write_table if name.endswith(".parquet") else csv.write_csv)(make(), tmp_path / name)
     environment = {**os.environ, "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])}
     for language, code in BLOCK.findall(page.read_text()):
         command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]

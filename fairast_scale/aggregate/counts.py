@@ -12,7 +12,6 @@ import pyarrow as pa
 from fairast_connectors.aggregation import Bins, Number, Product
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.table import Snapshot
-from fairast_scale.aggregate.batch import Batch
 from fairast_scale.aggregate.sums import Grouped, SumBy
 from fairast_scale.arrays import Floats
 from fairast_scale.schema.cells import Cells, combine, sum_by
@@ -76,25 +75,3 @@ class CountBy(SumBy):
 def count_cells(snapshot: Snapshot, readers: Sequence[LevelReader], weight: Number | None = None) -> Cells:
     cells: Cells = CountBy(readers, weight).run(snapshot, "Counting")
     return cells
-
-
-class Tally:
-    """To be deleted once its callers use `CountBy`."""
-
-    def __init__(self, counting: CountBy, grouped: Grouped) -> None:
-        self.counting, self.grouped = counting, grouped
-
-    @classmethod
-    def of(cls, rows: pa.Table, *, readers: Sequence[LevelReader]) -> Tally:
-        return cls(CountBy(readers), CountBy(readers).chunk(Batch(rows)))
-
-    @classmethod
-    def merge(cls, tallies: Sequence[Tally]) -> Tally:
-        return cls(tallies[0].counting, tallies[0].counting.combine([each.grouped for each in tallies]))
-
-    @property
-    def values(self) -> list[list[Any]]:
-        return [reader.split(self.grouped.keys)[1] for reader in self.counting.readers]
-
-    def resolve(self, readers: Sequence[LevelReader]) -> Cells:
-        return self.counting.finalize(self.grouped)

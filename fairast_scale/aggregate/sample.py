@@ -15,7 +15,7 @@ from fairast_scale.aggregate.aggregation import Aggregation
 from fairast_scale.aggregate.batch import Batch
 from fairast_scale.aggregate.sums import take_rows
 from fairast_scale.arrays import Codes, Floats
-from fairast_scale.schema.hashing import hash_rows, uniform
+from fairast_scale.schema.hashing import hash_rows, hash_values, uniform
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class BottomK(Aggregation[Drawn]):
 
 
 def draw_by_content(rows: pa.Table, seed: int) -> Floats:
-    return uniform(hash_rows(rows, rows.column_names), seed)
+    return uniform(hash_rows(rows, rows.column_names, hash_values), seed)
 
 
 def rank_within(strata: Codes) -> Codes:

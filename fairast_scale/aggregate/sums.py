@@ -108,10 +108,7 @@ class SumBy(Aggregation[Any]):
 
 
 def _declared(key: By, schema: pa.Schema) -> Key:
-    if not isinstance(key, LevelReader):
-        return key
-    declare = getattr(key, "key", None)
-    return declare(schema.field(key.column).type) if declare else Value(key.column)
+    return key.key(schema.field(key.column).type) if isinstance(key, LevelReader) else key
 
 
 def _reduce(pick: np.ufunc, cell: Codes, columns: Sequence[Floats], n_cells: int) -> Floats:

@@ -3,12 +3,19 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from fairast_connectors.runtime.wording import for_caller
 
-class InputError(ValueError):
+
+class _Worded(Exception):
+    def __str__(self) -> str:
+        return for_caller(super().__str__())
+
+
+class InputError(_Worded, ValueError):
     """The table or the options cannot be used. The message names the cause and the remedy."""
 
 
-class RunError(RuntimeError):
+class RunError(_Worded, RuntimeError):
     """The input was usable, but something that the run depends on gave way."""
 
 
