@@ -13,6 +13,8 @@ import pytest
 from pyarrow import csv, parquet
 
 import fairast_scale as fs
+from fairast_jobs.history.views import run_document
+from fairast_scale.report.terminal import as_text
 from fairast_scale.synthetic import lending_table, write_lending_table
 from tests.jobs.support import DAY, EXAMPLES, alerts, days_ago, decisions, run, save, statuses, write_job
 from tests.servers import mariadb
@@ -208,6 +210,30 @@ def test_the_history_holds_no_identifier_of_a_person(tmp_path):
     assert "would name people" in record["scans"][1]["error"]
     assert b"@example.com" not in (tmp_path / "fairast-history.db").read_bytes()
     assert "@example.com" in next(tmp_path.glob("out/**/individual.json")).read_text()
+
+
+@pytest.mark.parametrize("cells", [10, 1_000_000])
+def test_the_slices_of_a_csv_file_keep_their_spelling(tmp_path, monkeypatch, cells):
+    monkeypatch.setattr("fairast_jobs.scanning.slices.BATCH_CELLS", cells)
+    models = {"1.1": 60, "1.10": 30, "07": 50, "7": 50, "NA": 50}
+    rows = pa.concat_tables(decisions(women, model=model) for model, women in models.items())
+    csv.write_csv(rows, tmp_path / "log.csv", csv.WriteOptions(quoting_style="none"))
+    record = run(write_job(tmp_path, {"source": "log.csv", "for_each": {"column": "model", "ignore": [1.10, 7]}}))
+    found = {each["slice"]: each["error"] or (each["status"], each["steps"][0]["rows"]) for each in record["scans"]}
+    assert found == {
+        f"model={name}": ("breached" if name == "1.10" else "passed", 200) for name in models.keys() - {"7"}
+    }
+
+
+def test_the_history_records_the_version_of_a_delta_table_and_a_scan_can_name_one(tmp_path):
+    deltalake = pytest.importorskip("deltalake")
+    for women in (50, 20):
+        deltalake.write_deltalake(tmp_path / "log", decisions(women, day=days_ago(2), model="a"), mode="overwrite")
+    latest = {"source": "log", "window": WEEK, "for_each": {"column": "model"}}
+    record = run(write_job(tmp_path, latest, {**latest, "name": "first", "source_version": 0}))
+    found = [(each["status"], each["steps"][0]["result"]["source_version"]) for each in record["scans"]]
+    assert found == [("breached", "1"), ("passed", "0")]
+    assert "Table version" in as_text(run_document(record))
 
 
 def test_too_many_slices_are_refused(tmp_path):

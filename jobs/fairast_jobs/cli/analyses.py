@@ -26,10 +26,10 @@ def _command(name: str, step: Step) -> click.Command:
         emit(result, values)
         if getattr(result, "recommendations", None) == ():
             raise fs.RunError("No candidate gave a usable model.")
-        if values.get("save"):
+        if values.get("save") and "save" not in options:
             save(result.model, values["save"])
 
-    if name == "recommend":
+    if name == "recommend" and "save" not in step.options.declared():
         click.option("--save", metavar="FILE", help="Also write the recommended model, as it was tested.")(command)
     return command
 

@@ -9,19 +9,21 @@ import signal
 import sys
 import threading
 import warnings
+from collections.abc import Iterator
 
 import click
 
 from fairast_connectors.runtime.errors import InputError, RunError
+from fairast_connectors.runtime.secrets import hide, is_secret_name, secrets_in
 from fairast_connectors.runtime.wording import naming_flags
-from fairast_jobs.cli import analyses, jobs, models
+from fairast_jobs.cli import analyses, demo, jobs, models
 from fairast_scale.version import __version__
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 EXIT_SECONDS = 10
 
 
-@click.group(commands=[*analyses.COMMANDS, *models.COMMANDS, *jobs.COMMANDS])
+@click.group(commands=[demo.demo, *analyses.COMMANDS, *models.COMMANDS, *jobs.COMMANDS])
 @click.version_option(__version__)
 def fairast() -> None:
     """Audit a table of people for bias, and find the fix that suits it.
@@ -61,12 +63,20 @@ def main() -> None:
 
 
 def _fail(message: str, code: int) -> None:
-    from fairast_connectors.runtime.secrets import hide, secrets_in
     from fairast_scale.report.terminal import escape_controls
 
-    message = hide(message, (secret for argument in sys.argv[1:] for secret in secrets_in(argument)))
+    message = hide(message, _typed_secrets())
     print("\n".join(map(escape_controls, message.split("\n"))), file=sys.stderr)
     _exit(code)
+
+
+def _typed_secrets() -> Iterator[str]:
+    """A usage error repeats its argument, which may be a URL or a driver's NAME=VALUE."""
+    for argument in sys.argv[1:]:
+        yield from secrets_in(argument)
+        name, _, value = argument.removeprefix("--connect-args=").partition("=")
+        if name.isidentifier() and is_secret_name(name):
+            yield value
 
 
 def _exit(code: int | None) -> None:

@@ -52,27 +52,4 @@ def algorithms(as_json: bool) -> None:
         show(catalogue.document())
 
 
-@click.command()
-@click.option("--rows", type=click.IntRange(min=100), default=100_000, show_default=True, help="The table's size.")
-@click.option("--measure", default="SP", show_default=True, metavar="M", help="The fairness measure to improve.")
-@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
-@click.option("--write", metavar="FILE", help="Only write the table, as Parquet or CSV, to try other commands on.")
-@options_of(ClusterOptions, OutputOptions)
-def demo(rows: int, measure: str, seed: int, write: str | None, **values: Any) -> None:
-    """Find the fix for a synthetic lending table with a planted bias."""
-    from fairast_connectors.output.write import write_table
-    from fairast_scale.synthetic import LENDING_SPEC, SyntheticLending
-
-    with working(SyntheticLending(rows, seed, decisions=write is not None), values) as table:
-        if write is not None:
-            table.scan(table.columns, lambda read: write_table(read, _as_it_is, table.columns, write, source=table))
-            return
-        result = fs.recommend(table, LENDING_SPEC, measure=measure, seed=seed)
-    emit(result, values)
-
-
-def _as_it_is(rows: Any) -> tuple[Any, None]:
-    return rows, None
-
-
-COMMANDS = [demo, mitigate, predict, algorithms]
+COMMANDS = [mitigate, predict, algorithms]

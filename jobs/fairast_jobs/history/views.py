@@ -44,7 +44,7 @@ def run_document(run: Row, *, in_full: bool = False) -> Document:
     reports = [path for scan in scans for path in scan["reports"]]
     folder = [_common_folder(reports)] if reports else []
     lists = {"Limits that held": passes, "Alerts": alerts, "Reports": folder}
-    sections = [Section("Scans", [Grid(("Scan", "Window", "Status", "Rows", "Used"), [*map(_line, scans)], labels=3)])]
+    sections = [Section("Scans", [_scans_grid(scans)])]
     sections += [Section(title, [Bullets(items)]) for title, items in lists.items() if items]
     if in_full:
         sections += [section for scan in scans for step in scan["steps"] for section in _step_sections(scan, step)]
@@ -108,6 +108,16 @@ def _figure(value: float | None) -> str:
 
 def _troubles(scan: Row) -> list[str]:
     return [*filter(None, [scan["error"]]), *(each["message"] for each in scan["checks"] if not _passed(each))]
+
+
+def _scans_grid(scans: Sequence[Row]) -> Grid:
+    header, lines = ("Scan", "Window", "Status", "Rows", "Used"), [*map(_line, scans)]
+    versions = [" ".join({step["result"].get("source_version") or "" for step in scan["steps"]}) for scan in scans]
+    if any(versions):
+        return Grid(
+            (*header, "Table version"), [(*line, at) for line, at in zip(lines, versions, strict=True)], labels=3
+        )
+    return Grid(header, lines, labels=3)
 
 
 def _line(scan: Row) -> tuple[str, ...]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -12,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from fairast_connectors.runtime.errors import InputError, RunError
-from fairast_connectors.runtime.secrets import hide
+from fairast_connectors.runtime.secrets import hide, is_secret_name
 from fairast_jobs.jobfile.cron import Schedule
 from fairast_jobs.jobfile.locations import LocationTemplate
 from fairast_jobs.jobfile.messages import as_keys
@@ -24,8 +26,11 @@ from fairast_scale.cluster import ClusterOptions
 from fairast_scale.records import plain
 from fairast_scale.report.terminal import escape_controls
 from fairast_scale.schema.spec import Spec
+from fairast_scale.source import SourceOptions
 
 Limit = Bounds | Drift
+
+_NAMES_A_FILE = re.compile("file|path|ssl|cert|verify", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +38,8 @@ class Scan:
     name: str
     source: LocationTemplate | Synthetic
     source_options: Mapping[str, Any]
+    connect_args: Mapping[str, Any]
+    """Text among them is a `LocationTemplate`."""
     spec: Spec
     steps: Mapping[str, Mapping[str, Any]]
     """The options that were given for each step."""
@@ -46,12 +53,32 @@ class Scan:
     settings: Mapping[str, Any]
     """The merged keys, without secrets."""
 
+    def read_options(self) -> dict[str, Any]:
+        """Return the options to read the source with, their secrets filled in."""
+        filled = {name: _driver_argument(name, value) for name, value in self.connect_args.items()}
+        return SourceOptions.of({**self.source_options, "connect_args": filled}).to_dict()
+
+    def secrets(self) -> set[str]:
+        arguments = {name: each for name, each in self.connect_args.items() if isinstance(each, LocationTemplate)}
+        templates = [each for each in (self.source, *arguments.values()) if isinstance(each, LocationTemplate)]
+        named = {each.filled() for name, each in arguments.items() if is_secret_name(name)}
+        return named.union(*(each.secrets() for each in templates))
+
     def fingerprint(self, step: str) -> str:
         """Identify what a step's figures depend on, so that a result is only compared with its like."""
         rows = {name: self.source_options.get(name) for name in ("table", "query", "where")}
+        rows |= {name: self.source_options[name] for name in {"sheet"} & self.source_options.keys()}
         roles = {name: self.settings[name] for name in Spec.declared() if name in self.settings}
         basis = [str(self.settings["source"]), rows, roles, step, self.settings.get(step, {})]
         return hashlib.sha256(json.dumps(plain(basis), sort_keys=True).encode()).hexdigest()
+
+
+def _driver_argument(name: str, value: Any) -> Any:
+    if not isinstance(value, LocationTemplate):
+        return value
+    # A key or a certificate is found beside the job file, as any other path is.
+    beside = value.folder / value.filled()
+    return str(beside) if _NAMES_A_FILE.search(name) and os.path.isfile(beside) else value.filled()
 
 
 @dataclass(frozen=True)
@@ -79,10 +106,10 @@ class Job:
     @cached_property
     def secrets(self) -> set[str]:
         """What must not be shown. Looking it up raises `InputError` if a secret is not set."""
-        sources = [each.source for scan in self.scans for each in (scan, *scan.overrides.values())]
+        scans = [each for scan in self.scans for each in (scan, *scan.overrides.values())]
         urls = [each.url for each in self.webhooks.values()]
-        every = [*sources, *urls, self.history, self.reports, self.metrics_file, self.pushgateway]
-        found = {secret for each in every if isinstance(each, LocationTemplate) for secret in each.secrets()}
+        places = filter(None, [*urls, self.history, self.reports, self.metrics_file, self.pushgateway])
+        found = set[str]().union(*(each.secrets() for each in places), *(each.secrets() for each in scans))
         # Whoever knows a webhook's URL can post to it.
         return found | {url.filled() for url in urls}
 

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import ValidationError
 
 from fairast_connectors.runtime.errors import InputError, unknown_name
+from fairast_connectors.runtime.secrets import MASK
 from fairast_jobs.jobfile.cron import Schedule
 from fairast_jobs.jobfile.job import Job, Limit, Scan, Webhook
 from fairast_jobs.jobfile.locations import DEFAULT_HISTORY, LocationTemplate
@@ -140,18 +141,23 @@ def _scan(keys: Mapping[str, Any], folder: Path) -> Scan:
     written = keys["source"]
     source = LocationTemplate(written, folder) if isinstance(written, str) else Synthetic(**written)
     source_options = _pick(SourceOptions, keys)
-    SourceOptions.of(source_options)
+    arguments = SourceOptions.of(source_options).connect_args
     steps, window = _steps(keys, folder), _window(keys.get("window", False))
     return Scan(
         name=keys["name"],
         source=source,
         source_options=source_options,
+        connect_args={
+            name: LocationTemplate(value, folder) if isinstance(value, str) else value
+            for name, value in arguments.items()
+        },
         spec=Spec.of(_pick(Spec, keys)),
         steps=steps,
         window=window,
         limits=_limits(keys.get("limits", {}), list(steps), window),
         time_limit=_seconds(keys.get("time_limit", DEFAULT_TIME_LIMIT)),
-        settings={**keys, "source": str(source)},
+        settings={**keys, "source": str(source)}
+        | ({"connect_args": dict.fromkeys(arguments, MASK)} if arguments else {}),
     )
 
 

@@ -38,6 +38,8 @@ def _annotation(declared: Option) -> Any:
     one: Any = Any if declared.type is object else declared.type
     if declared.metavar == "YYYY-MM-DD":
         one = str | date
+    elif declared.metavar == "VERSION":
+        one = str | int
     return one | list[one] if declared.many and one is not Any else one
 
 

@@ -15,7 +15,6 @@ from fairast_jobs.jobfile.windows import Span
 from fairast_jobs.scanning.slices import Batches, SliceValue, slice_values
 from fairast_scale.aggregate.sums import SumBy
 from fairast_scale.cluster import check_cluster
-from fairast_scale.source import SourceOptions
 from fairast_scale.synthetic import lending_table
 
 Slice = tuple[str, SliceValue]
@@ -35,7 +34,7 @@ class ScanSource:
     @cached_property
     def subsets(self) -> Subsets:
         check_cluster()
-        source, options = self._scan.source, SourceOptions.of(self._scan.source_options).to_dict()
+        source, options = self._scan.source, self._scan.read_options()
         if not isinstance(source, Synthetic):
             return Subsets(source.reveal(), **options)
         subsets = Subsets(lending_table(source.rows, source.seed, bias=source.bias, decisions=True), **options)

@@ -24,7 +24,7 @@ from fairast_jobs.scanning.rows import ScanSource, Slice, has_rows
 from fairast_jobs.scanning.slices import composed
 from fairast_scale.analyses.result import Result
 from fairast_scale.report.terminal import escape_controls
-from fairast_scale.schema.values import token
+from fairast_scale.schema.values import spelling, token
 
 _KEPT = {"individual": ("radius", "scaling")}
 """What a step works out from the rows. Later runs reuse the first answer, or their figures would not compare."""
@@ -78,7 +78,11 @@ def _slice_name(column: str, value: Any) -> str:
 
 def _names(typed: Any, value: Any) -> bool:
     """Whether a value in the job file stands for one in the table. Text must match exactly."""
-    return _spelled(typed) == _spelled(value) or (not isinstance(value, str) and token(typed) == token(value))
+    if isinstance(value, str):
+        # TOML has already turned an unquoted 1.10 into 1.1, which may be another slice.
+        unquoted = isinstance(typed, int) and spelling(typed) == spelling(value)
+        return not isinstance(typed, float) and (unquoted or _spelled(typed) == value)
+    return _spelled(typed) == _spelled(value) or token(typed) == token(value)
 
 
 def _missing(scan: Scan, values: list[Any], journal: Journal) -> list[str]:

@@ -12,7 +12,7 @@ from dask.delayed import Delayed
 
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.runtime.tasks import persist, task
-from fairast_connectors.table import Held, Snapshot, Table
+from fairast_connectors.table import Held, Snapshot, Table, View
 from fairast_scale.aggregate.sums import SumBy
 from fairast_scale.limits import MAX_LEVELS
 from fairast_scale.schema.levels import LevelReader
@@ -96,12 +96,10 @@ class Batches:
         return self.table.scan([*columns, self._column], read)
 
 
-class _Slice(Table):
+class _Slice(View):
     def __init__(self, batches: Batches, value: SliceValue, alone: Callable[[], Table]) -> None:
+        super().__init__(batches.table)
         self._batches, self._value, self._alone = batches, value, alone
-        whole = batches.table
-        self.name, self.columns, self.index_columns = whole.name, whole.columns, whole.index_columns
-        self.notes, self.ordered, self.locations = whole.notes, whole.ordered, whole.locations
 
     @contextmanager
     def open(self, columns: Sequence[str]) -> Iterator[Snapshot]:
