@@ -19,7 +19,7 @@ EXPORTS = {
         "predict",
     ],
     "fairast_connectors.table": ["Table"],
-    "fairast_scale.model.fitted": ["Model"],
+    "fairast_scale.model.fitted": ["Model", "Decision"],
     "fairast_scale.analyses.result": ["Result"],
     "fairast_scale.analyses.profile.result": ["Profile"],
     "fairast_scale.analyses.audit.result": ["Audit", "GroupTable", "GroupAudit"],

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,6 +16,7 @@ import fairast_connectors
 from fairast_scale.analyses.audit.options import AuditOptions
 from fairast_scale.analyses.individual.options import IndividualOptions
 from fairast_scale.cluster import check_cluster
+from fairast_scale.model.options import PredictOptions
 from fairast_scale.options import Options
 from fairast_scale.schema.spec import Spec
 from fairast_scale.signatures import takes
@@ -218,15 +220,15 @@ def mitigate(source: object, spec: Spec, **options: Any) -> Mitigation:
 
 
 @takes(Options)
-def load_model(path: str | PathLike[str], *, trust: Sequence[str] = ()) -> Model:
-    """Open a saved model.
+def load_model(path: str | PathLike[str], *, trust: bool | Sequence[str] = ()) -> Model:
+    """Open a saved model. This imports no Dask, and neither does deciding one row with it.
 
     Parameters
     ----------
     path : str or path
         A file that `mitigate` or `recommend` saved.
-    trust : list of str, optional
-        The types of your own classifier that skops may rebuild.
+    trust : bool or list of str, optional
+        The types of your own classifier that skops may rebuild, or True for all.
 
     Returns
     -------
@@ -236,25 +238,29 @@ def load_model(path: str | PathLike[str], *, trust: Sequence[str] = ()) -> Model
     --------
     >>> fs.load_model("model.json").predict("loans.parquet")
     """
-    from fairast_scale.model.file import load
+    from fairast_scale.model.fitted import Model
 
-    return load(os.fspath(path), trust)
+    return Model.load(os.fspath(path), trust)
 
 
-@takes(Options)
-def predict(model: Model, source: object, output: str | PathLike[str], *, id: str | None = None) -> Prediction:
+def _loaded(model: Model | str | PathLike[str]) -> Model:
+    return load_model(model) if isinstance(model, str | PathLike) else model
+
+
+@takes(PredictOptions)
+def predict(
+    model: Model | str | PathLike[str], source: object, output: str | PathLike[str], **options: Any
+) -> Prediction:
     """Write a model's decisions for a table of any size, whole or not at all.
 
     Parameters
     ----------
-    model : Model
-        From `load_model`, or a result's ``model``.
+    model : Model, str or path
+        From `load_model`, or a result's ``model``; or a model file.
     source : Table, or whatever `read` takes
         The people to decide on.
     output : str or path
         A Parquet or CSV file, or a folder.
-    id : str, optional
-        The identifier, if it is not the one seen in training.
 
     Returns
     -------
@@ -262,8 +268,9 @@ def predict(model: Model, source: object, output: str | PathLike[str], *, id: st
 
     Examples
     --------
-    >>> print(fs.predict(fs.load_model("model.json"), "loans.parquet", "decisions.parquet"))
+    >>> print(fs.predict("model.json", "loans.parquet", "decisions.parquet", scores=True, reasons=3))
     """
     from fairast_scale.analyses.predict.run import write_decisions
 
-    return write_decisions(model, read(source), os.fspath(output), id)
+    write = partial(write_decisions, _loaded(model), output=os.fspath(output), options=PredictOptions.of(options))
+    return _analyse(write, source)

@@ -1,28 +1,51 @@
-"""Turn features into a matrix. An encoder is fitted on training rows only, and is plain data."""
+"""Turn features into a matrix. An encoder is fitted on training rows only, and is plain data.
+
+It is stored in model files, so it keeps no value that only a few people hold: no rare category, and no exact extreme.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from fairast_scale.algorithms.data import Layout, blocks
-from fairast_scale.arrays import Codes, Floats
+from fairast_scale.arrays import Codes, Floats, Keys
+from fairast_scale.model.user.base import RAW_SCORE
 from fairast_scale.schema.features import Feature
 from fairast_scale.schema.values import factorize
 
 MAX_INDICATORS = 2_000
 MAX_INDICATORS_EACH = 100
-RARE_ROWS, RARE_SHARE = 10, 0.002
+RARE_PEOPLE, RARE_SHARE = 10, 0.002
+FEW_PEOPLE = 5
+"""No value is stored unless at least this many people hold it."""
+USUAL_TAIL = 0.005
+"""The share of training values on each side of the usual range."""
+
+_LARGEST = 1e150
+_SUMMARY_ROWS = 50_000
+_SUMMARY_CELLS = 2_000_000
+_CONTACT_DETAILS = re.compile(r"\S@\S+\.\w|^\+\d[\d ()-]{8,}$|^\d{3}-\d\d-\d{4}$|^\(?\d{3}\)?[ -]\d{3}-\d{4}$")
 
 
 def indicators_each(features: Sequence[Feature]) -> int:
     """Return how many levels of one category may have an indicator."""
     return int(np.clip(MAX_INDICATORS // max(1, sum(not each.numerical for each in features)), 2, MAX_INDICATORS_EACH))
+
+
+def rounded(value: float, span: float, way: Callable[[float], int] = round) -> float:
+    """Round to between a thousandth and a hundredth of ``span``, so that the result is nobody's exact figure."""
+    if not span > 1e-100:
+        return value
+    digits = 2 - math.floor(math.log10(span))
+    return round(way(value * 10.0**digits) / 10.0**digits, digits)
 
 
 @dataclass(frozen=True)
@@ -35,16 +58,41 @@ class NumberCode:
     centre: float
     scale: float
     flags_missing: bool
+    usual: Sequence[float] = ()
+    """The range of all but the wildest training values. A column that lies mostly outside it has shifted."""
 
     @classmethod
-    def fit(cls, column: pa.ChunkedArray, thesis: bool) -> NumberCode:
+    def standardised(cls, column: pa.ChunkedArray) -> NumberCode:
         values = column.to_numpy()
+        code, finite = cls._unscaled(values)
+        spread = float(finite.std()) if code.high > code.low else 0.0
+        flags_missing = bool(np.isnan(values).any())
+        return replace(code, centre=float(finite.mean()), scale=spread or 1.0, flags_missing=flags_missing)
+
+    @classmethod
+    def min_max(cls, column: pa.ChunkedArray) -> NumberCode:
+        code, _ = cls._unscaled(column.to_numpy())
+        return replace(code, centre=code.low, scale=code.high - code.low or 1.0)
+
+    @classmethod
+    def unchanged(cls) -> NumberCode:
+        return cls(0.0, -_LARGEST, _LARGEST, 0.0, 1.0, False)
+
+    @classmethod
+    def _unscaled(cls, values: Floats) -> tuple[NumberCode, Floats]:
         finite = values[np.isfinite(values)]
-        finite = np.clip(finite, -1e150, 1e150) if len(finite) else np.zeros(1)
+        finite = np.clip(finite, -_LARGEST, _LARGEST) if len(finite) else np.zeros(1)
+        some = finite[:: 1 + len(finite) // _SUMMARY_ROWS]
         low, high = float(finite.min()), float(finite.max())
-        centre, scale = (low, high - low) if thesis else (float(finite.mean()), float(finite.std()))
-        flags_missing = not thesis and bool(np.isnan(values).any())
-        return cls(float(np.median(finite)), low, high, centre, scale if high > low and scale else 1.0, flags_missing)
+        usual_low, first, median, third, usual_high = np.quantile(some, [USUAL_TAIL, 0.25, 0.5, 0.75, 1 - USUAL_TAIL])
+
+        def blurred(value: float, span: float, way: Callable[[float], int] = round) -> float:
+            return float(value if (finite == value).sum() >= FEW_PEOPLE else rounded(value, span or high - low, way))
+
+        span = usual_high - usual_low
+        ends = blurred(low, median - low, math.floor), blurred(high, high - median, math.ceil)
+        usual = blurred(usual_low, median - usual_low, math.floor), blurred(usual_high, span, math.ceil)
+        return cls(blurred(median, third - first), *ends, 0.0, 1.0, False, usual), finite
 
     @property
     def width(self) -> int:
@@ -53,46 +101,104 @@ class NumberCode:
     def prepare(self, column: pa.ChunkedArray) -> Any:
         return column.to_numpy()
 
+    def scaled(self, values: Floats) -> Floats:
+        held = np.where(np.isnan(values), self.fill, values).clip(self.low, self.high)
+        return np.asarray((held - self.centre) / self.scale)
+
     def write(self, values: Floats, out: Floats) -> None:
-        gaps = np.isnan(values)
-        out[:, 0] = (np.where(gaps, self.fill, values).clip(self.low, self.high) - self.centre) / self.scale
+        out[:, 0] = self.scaled(values)
         if self.flags_missing:
-            out[:, 1] = gaps
+            out[:, 1] = np.isnan(values)
+
+    def typical(self) -> Floats:
+        return np.array([self.fill])
+
+
+@dataclass(frozen=True)
+class Holders:
+    """Who the training rows belong to."""
+
+    person: Codes | None
+    """None if nobody has two rows."""
+    group: Codes
+
+    @classmethod
+    def of(cls, person: Keys, group: Codes) -> Holders:
+        distinct, numbered = np.unique(person, return_inverse=True)
+        return cls(numbered if len(distinct) < len(person) else None, group)
+
+    def count(self, column: pa.ChunkedArray) -> tuple[dict[str | None, int], dict[str | None, int]]:
+        """Return the rows with each value that occurs, commonest first, and the people known to hold each."""
+        codes, distinct = factorize(column)
+        rows = people = np.bincount(codes, minlength=len(distinct))
+        if self.person is not None:
+            pairs = np.unique(self.person * len(distinct) + codes)
+            people = np.bincount(pairs % len(distinct), minlength=len(distinct))
+        if self._names_people(codes, rows):
+            people = np.zeros_like(rows)
+        levels = distinct.to_pylist()
+        order = sorted(np.flatnonzero(rows).tolist(), key=lambda at: (-rows[at], levels[at] or ""))
+        personal = {at for at in order if people[at] >= FEW_PEOPLE and _CONTACT_DETAILS.search(levels[at] or "")}
+        holders = {levels[at]: 0 if at in personal else int(people[at]) for at in order}
+        return {levels[at]: int(rows[at]) for at in order}, holders
+
+    def _names_people(self, codes: Codes, rows: Codes) -> bool:
+        """A name shows itself even where no identifier does: the many rows with one value are all of one group."""
+        repeated = rows >= FEW_PEOPLE
+        if repeated.sum() < 20:
+            return False
+        shares = np.bincount(self.group) / len(self.group)
+        mixed_by_chance = (1 - (shares[None, :] ** rows[repeated, None][:1000]).sum(axis=1)).mean()
+        one_group = np.zeros(len(rows), self.group.dtype)
+        one_group[codes] = self.group
+        mixed = np.bincount(codes, self.group != one_group[codes], len(rows))[repeated] > 0
+        return bool(mixed_by_chance * len(mixed) >= 10 and mixed.mean() < mixed_by_chance / 10)
 
 
 @dataclass(frozen=True)
 class CategoryCode:
-    """One indicator for each common level and none for the rest; or, for the thesis, an integer code."""
+    """One indicator for each common level and none for the rest; or an integer code."""
 
     levels: Sequence[str | None]
+    """Among indicators, None stands for a missing value. Among integer codes, for a level whose name is withheld."""
     other: int
     """The code of any other level: -1 for no indicator, or the commonest level's."""
     one_hot: bool
     seen: Sequence[str]
-    """Further levels that training saw, so that new ones can be counted. Those of one row alone are not kept."""
+    """Further levels that are known, though they have no code of their own."""
+    rare_share: float = 0.0
+    """The share of training rows with a rare level. Those are not named, so they cannot be told from new ones."""
 
     @classmethod
-    def fit(cls, column: pa.ChunkedArray, thesis: bool, coded: bool, most: int) -> CategoryCode:
-        codes, distinct = factorize(column)
-        rows = np.bincount(codes, minlength=len(distinct)).tolist()
-        counts = +Counter(dict(zip(distinct.to_pylist(), rows, strict=True)))
-        commonest = sorted(counts, key=lambda level: (-counts[level], level or ""))
-        if thesis:
-            levels = sorted((level for level in counts if level is not None), key=float if coded else str)
-            return cls(levels, levels.index(commonest[0]) if commonest[0] in levels else 0, False, ())
-        least = min(max(RARE_ROWS, RARE_SHARE * len(column)), len(column) / 20)
-        kept = commonest[1:] if len(counts) == 2 else [level for level in commonest[:most] if counts[level] >= least]
-        rest = set(commonest[: 100 * most]) - {None, *kept}
-        return cls(kept, -1, True, sorted(level for level in rest if counts[level] > 1))
+    def indicators(cls, column: pa.ChunkedArray, holders: Holders, most: int) -> CategoryCode:
+        rows, people = holders.count(column)
+        common = [level for level in rows if level is None or people[level] >= FEW_PEOPLE]
+        if len(rows) == len(common) == 2:
+            return cls(common[1:], -1, True, [level for level in common[:1] if level is not None])
+        least = min(max(RARE_PEOPLE, RARE_SHARE * len(column)), len(column) / 20)
+        kept = [level for level in common[:most] if rows[level] >= least]
+        return cls(kept, -1, True, (), sum(rows[level] for level in rows.keys() - {None, *kept}) / len(column))
+
+    @classmethod
+    def integers(cls, column: pa.ChunkedArray, holders: Holders, by_size: bool) -> CategoryCode:
+        rows, people = holders.count(column)
+        ordered = sorted((level for level in rows if level is not None), key=float if by_size else str)
+        commonest = next(iter(rows), None)
+        levels = [level if people[level] >= FEW_PEOPLE else None for level in ordered]
+        rare_share = sum(rows[level] for level in ordered if people[level] < FEW_PEOPLE) / len(column)
+        return cls(levels, ordered.index(commonest) if commonest in ordered else 0, False, (), rare_share)
 
     @property
     def width(self) -> int:
         return len(self.levels) if self.one_hot else 1
 
+    @cached_property
+    def index(self) -> dict[str | None, int]:
+        return {level: code for code, level in enumerate(self.levels) if self.one_hot or level is not None}
+
     def prepare(self, column: pa.ChunkedArray) -> Any:
         codes, distinct = factorize(column)
-        index = {level: code for code, level in enumerate(self.levels)}
-        return np.array([index.get(level, self.other) for level in distinct.to_pylist()], np.int32)[codes]
+        return np.array([self.index.get(level, self.other) for level in distinct.to_pylist()], np.int32)[codes]
 
     def write(self, codes: Codes, out: Floats) -> None:
         if self.one_hot:
@@ -101,7 +207,11 @@ class CategoryCode:
         else:
             out[:, 0] = codes
 
-    def count_unseen(self, column: pa.ChunkedArray) -> int:
+    def typical(self) -> Codes:
+        """The commonest level's code. Of two levels, that one has no indicator."""
+        return np.array([0 if self.one_hot and len(self.levels) > 1 else self.other])
+
+    def count_unknown(self, column: pa.ChunkedArray) -> int:
         codes, distinct = factorize(column)
         known = {None, *self.levels, *self.seen}
         return int(np.array([level not in known for level in distinct.to_pylist()])[codes].sum())
@@ -111,30 +221,75 @@ class CategoryCode:
 class Encoder:
     features: Sequence[Feature]
     codes: Sequence[NumberCode | CategoryCode]
+    means: Floats | None = None
+    """The mean of each encoded column in training."""
 
     @classmethod
-    def fit(cls, table: pa.Table, features: Sequence[Feature], thesis: bool) -> Encoder:
-        most = indicators_each(features)
-        codes = [
-            NumberCode.fit(table[each.name], thesis)
-            if each.numerical
-            else CategoryCode.fit(table[each.name], thesis, each.coded, most)
-            for each in features
-        ]
-        return cls(features, codes)
+    def standard(cls, table: pa.Table, features: Sequence[Feature], person: Keys, group: Codes) -> Encoder:
+        """Standardise numbers, flag missing ones, and give each common category an indicator."""
+        holders, most = Holders.of(person, group), indicators_each(features)
+
+        def code(feature: Feature) -> NumberCode | CategoryCode:
+            if feature.name == RAW_SCORE:
+                return NumberCode.unchanged()
+            column = table[feature.name]
+            return (
+                NumberCode.standardised(column) if feature.numerical else CategoryCode.indicators(column, holders, most)
+            )
+
+        return cls(features, list(map(code, features)))._with_means(table)
+
+    @classmethod
+    def thesis(cls, table: pa.Table, features: Sequence[Feature], person: Keys, group: Codes) -> Encoder:
+        """Scale numbers from 0 to 1, and number categories in sorted order."""
+        holders = Holders.of(person, group)
+
+        def code(feature: Feature) -> NumberCode | CategoryCode:
+            column = table[feature.name]
+            return (
+                NumberCode.min_max(column)
+                if feature.numerical
+                else CategoryCode.integers(column, holders, feature.coded)
+            )
+
+        return cls(features, list(map(code, features)))._with_means(table)
+
+    @classmethod
+    def fit(cls, table: pa.Table, features: Sequence[Feature], thesis: bool) -> Encoder:  # SHIM
+        people = np.arange(len(table), dtype=np.uint64), np.zeros(len(table), np.intp)
+        return (cls.thesis if thesis else cls.standard)(table, features, *people)
+
+    def _with_means(self, table: pa.Table) -> Encoder:
+        step = 1 + len(table) // min(_SUMMARY_ROWS, _SUMMARY_CELLS // max(1, self.width))
+        return replace(self, means=self.encode(table.take(np.arange(0, len(table), step))).mean(axis=0))
+
+    @cached_property
+    def edges(self) -> Codes:
+        """Where each feature's encoded columns start, and where the last one's end."""
+        return np.cumsum([0, *(code.width for code in self.codes)])
+
+    @property
+    def width(self) -> int:
+        return int(self.edges[-1])
 
     @property
     def layout(self) -> Layout:
-        origin = np.repeat(np.arange(len(self.codes)), [code.width for code in self.codes])
+        origin = np.repeat(np.arange(len(self.codes)), np.diff(self.edges))
         leads = np.diff(origin, prepend=-1) > 0
         numerical, protected = np.array([(each.numerical, each.reader.protected) for each in self.features]).T
         return Layout(origin, leads & numerical[origin], protected[origin])
 
     def encode(self, table: pa.Table) -> Floats:
-        edges = np.cumsum([0, *(code.width for code in self.codes)])
-        columns = [code.prepare(table[each.name]) for each, code in zip(self.features, self.codes, strict=True)]
-        x = np.zeros((len(table), edges[-1]))
-        for block in blocks(len(table), min(edges[-1], 64)):
-            for code, column, start, stop in zip(self.codes, columns, edges, edges[1:], strict=False):
+        pairs = zip(self.features, self.codes, strict=True)
+        return self._write([code.prepare(table[feature.name]) for feature, code in pairs], len(table))
+
+    def typical(self) -> Floats:
+        """Encode someone with the median of every number, and the commonest of every category."""
+        return np.asarray(self._write([code.typical() for code in self.codes], 1)[0])
+
+    def _write(self, columns: Sequence[Any], n_rows: int) -> Floats:
+        x = np.zeros((n_rows, self.width))
+        for block in blocks(n_rows, min(self.width, 64)):
+            for code, column, start, stop in zip(self.codes, columns, self.edges, self.edges[1:], strict=False):
                 code.write(column[block], x[block, start:stop])
         return x

@@ -1,7 +1,7 @@
-"""The model file: one JSON document with a format version and a checksum. Loading it runs no code from it.
+"""The model file: one JSON document with a format version and a checksum. Reading it runs no code from it.
 
-Every later release must open what this one writes. A change to the layout here, or to the state of
-any algorithm, needs a new `FORMAT_VERSION` and a migration in `load`.
+Every later release must open what this one writes. A change to what `Model.to_state` returns, or to the state of any
+algorithm, needs a new `FORMAT_VERSION` and a step in `_migrate`.
 """
 
 from __future__ import annotations
@@ -9,96 +9,79 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import unicodedata
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fairast_connectors.output.write import read_bytes, write_bytes
 from fairast_connectors.runtime.errors import InputError, listing
-from fairast_scale.algorithms.contract import Baseline, Rule
-from fairast_scale.algorithms.registry import by_name, installed
-from fairast_scale.model.encoding import CategoryCode, Encoder, NumberCode
-from fairast_scale.model.fitted import Model
-from fairast_scale.records import plain
-from fairast_scale.schema.features import Feature
-from fairast_scale.schema.groups import Groups
-from fairast_scale.schema.levels import LevelReader, Levels
 from fairast_scale.version import __version__
 
-FORMAT, FORMAT_VERSION = "fairast-model", 1
+FORMAT, FORMAT_VERSION = "fairast-model", 2
 
 SKOPS_WARNING = (
     "Your own classifier is saved through skops. It opens with the same versions of its libraries, "
     "but unlike the built-in models it may not open with later ones."
 )
 
+Trust = bool | Sequence[str]
+"""True for whatever a file holds, or the names of the types that may be rebuilt."""
 
-def save(model: Model, path: str) -> None:
-    rule = model.rule
-    if rule.algorithm not in (*installed(), Baseline):
-        warnings.warn(f"To load this model, register {rule.algorithm.card.code} as an entry point.", stacklevel=3)
-    content = {
-        "algorithm": rule.algorithm.card.code,
-        "state": rule.state,
-        "merged": rule.merged,
-        "features": [asdict(each) for each in model.encoder.features],
-        "codes": [asdict(each) for each in model.encoder.codes],
-        "levels": [{"reader": asdict(each.reader), "values": each.values} for each in model.groups.levels],
-        "groups": model.groups.keys,
-        "treated_as": model.treated_as,
-        "labels": model.labels,
-        "identifiers": model.identifiers,
-        "traits": model.traits,
-        "seed": model.seed,
-        "about": plain(model.about),
-    }
-    body = json.loads(json.dumps(content, default=_encode, allow_nan=False))
+
+def is_ours(content: bytes) -> bool:
+    return FORMAT.encode() in content[:100]
+
+
+def to_bytes(state: dict[str, Any]) -> bytes:
+    body = json.loads(json.dumps(state, default=_encode, allow_nan=False))
     head = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__, "sha256": _checksum(body)}
-    write_bytes(path, json.dumps({**head, "model": body}).encode())
+    return json.dumps({**head, "model": body}).encode()
 
 
-def load(path: str, trust: Sequence[str] = ()) -> Model:
-    raw = read_bytes(path)
+def from_bytes(content: bytes, name: str, trust: Trust) -> dict[str, Any]:
+    """Return the state in a file of any format version, as the latest has it."""
     try:
-        document = json.loads(raw)
+        document = json.loads(content)
     except (ValueError, RecursionError):
-        if FORMAT.encode() in raw[:100]:
-            raise InputError(f"The model file {path} is truncated or damaged. Save or copy it again.") from None
+        if is_ours(content):
+            raise InputError(f"The model file {name} is truncated or damaged. Save or copy it again.") from None
         document = None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f"{path} is not a fairast model file. Make one with `fairast mitigate --save`.")
-    if document.get("format_version") != FORMAT_VERSION:
+        raise InputError(f"{name} is not a fairast model file. Make one with `fairast mitigate --save`.")
+    if (version := document.get("format_version")) not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"The model file {path} has format version {document.get('format_version')}, from a newer release; "
-            f"this one reads version {FORMAT_VERSION}. Upgrade fairast-scale."
+            f"The model file {name} has format version {version}, from a newer release; "
+            f"this one reads up to version {FORMAT_VERSION}. Upgrade fairast-scale."
         )
     if _checksum(document.get("model")) != document.get("sha256"):
-        raise InputError(f"The model file {path} is damaged: its checksum does not match. Save or copy it again.")
-    try:
-        return _rebuild(json.loads(json.dumps(document["model"]), object_hook=lambda each: _decode(each, trust)))
-    except InputError:
-        raise
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"The model file {path} is damaged ({type(error).__name__}: {error}).") from None
+        raise InputError(f"The model file {name} is damaged: its checksum does not match. Save or copy it again.")
+    return _migrate(json.loads(json.dumps(document["model"]), object_hook=partial(_decode, trust=trust)), version)
 
 
-def _rebuild(content: dict[str, Any]) -> Model:
-    algorithm = Baseline if content["algorithm"] == Baseline.card.code else by_name(content["algorithm"])
-    features = [Feature(**{**each, "reader": LevelReader(**each["reader"])}) for each in content["features"]]
-    codes = [
-        NumberCode(**code) if feature.numerical else CategoryCode(**code)
-        for feature, code in zip(features, content["codes"], strict=True)
-    ]
-    levels = [Levels(LevelReader(**each["reader"]), each["values"], ()) for each in content["levels"]]
-    return Model(
-        Rule(algorithm, content["state"], content["merged"]),
-        Encoder(features, codes),
-        Groups(levels, content["groups"]),
-        *(content[name] for name in ("treated_as", "labels", "identifiers", "traits", "seed", "about")),
-    )
+def _migrate(state: dict[str, Any], version: int) -> dict[str, Any]:
+    if version < 2:
+        # Identical rows shared one random draw, and must go on getting the decisions that they got.
+        state = {**state, "means": None, "upstream": None, "sensitive": [], "spreads_draws": False}
+        # Accents are now composed before categories are compared.
+        for code in state["codes"]:
+            for name in code.keys() & {"levels", "seen"}:
+                code[name] = [level and unicodedata.normalize("NFC", level) for level in code[name]]
+    return state
+
+
+def load_skops(content: bytes, trust: Trust) -> Any:
+    from skops import io
+
+    unknown = io.get_untrusted_types(data=content)
+    if trust is not True and (untrusted := sorted(set(unknown) - set(trust or ()))):
+        raise InputError(
+            f"The model holds types that are not trusted by default, and could run code: {listing(untrusted)}. "
+            "If you trust the file, allow them with --trust."
+        )
+    return io.loads(content, trusted=unknown)
 
 
 def _checksum(body: Any) -> str:
@@ -112,22 +95,16 @@ def _encode(value: Any) -> Any:
         return {"$array": value.ravel().tolist(), "shape": value.shape, "kind": value.dtype.kind}
     from skops import io
 
+    try:
+        packed = io.dumps(value)
+    except Exception as error:  # A user's classifier may hold anything.
+        raise InputError(f"The model cannot be saved, since skops cannot store your classifier: {error}") from None
     warnings.warn(SKOPS_WARNING, stacklevel=2)
-    return {"$skops": base64.b64encode(io.dumps(value)).decode()}
+    return {"$skops": base64.b64encode(packed).decode()}
 
 
-def _decode(value: dict[str, Any], trust: Sequence[str]) -> Any:
+def _decode(value: dict[str, Any], trust: Trust) -> Any:
     if "$array" in value:
         dtype = {"f": np.float64, "i": np.int64, "u": np.uint64, "b": np.bool_}[value["kind"]]
         return np.array(value["$array"], dtype).reshape(value["shape"])
-    if "$skops" not in value:
-        return value
-    from skops import io
-
-    packed = base64.b64decode(value["$skops"])
-    if untrusted := sorted(set(io.get_untrusted_types(data=packed)) - set(trust)):
-        raise InputError(
-            f"The model holds a classifier with types that are not trusted by default: {listing(untrusted)}. "
-            "If you trust the file, name each with --trust."
-        )
-    return io.loads(packed, trusted=list(trust))
+    return load_skops(base64.b64decode(value["$skops"]), trust) if "$skops" in value else value

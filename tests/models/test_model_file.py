@@ -74,7 +74,7 @@ def saved(tmp_path_factory):
 def test_the_file_carries_its_version_spec_and_results(saved):
     document = json.loads((saved / "model.json").read_text())
     about = document["model"]["about"]
-    assert document["format_version"] == 1 and about["settings"]["label"] == "repaid"
+    assert document["format_version"] == 2 and about["settings"]["label"] == "repaid"
     assert about["baseline"]["SP"] < about["measures"]["SP"]
     assert (saved / "model.json").stat().st_size < 12_000
 
@@ -85,7 +85,7 @@ def test_the_file_carries_its_version_spec_and_results(saved):
         (lambda text: text[: len(text) // 2].encode(), "truncated"),
         (lambda text: b"\x80\x04cos\nsystem\n.", "not a fairast model"),
         (lambda text: b'{"weights": [1, 2]}', "not a fairast model"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2').encode(), "newer release"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 3').encode(), "newer release"),
         (lambda text: text.replace('"seed": 0', '"seed": 1').encode(), "checksum"),
     ],
 )
@@ -104,7 +104,7 @@ def test_a_users_classifier_goes_through_skops_and_needs_trust(tmp_path):
     model = fs.mitigate(LOANS, SPEC, measure="SP", algorithm="ROC", model=Unlisted()).model
     with pytest.warns(UserWarning, match="skops"):
         model.save(tmp_path / "model.json")
-    with pytest.raises(fs.InputError, match=r"Unlisted.*--trust"):
+    with pytest.raises(fs.InputError, match=r"Unlisted.*trust"):
         fs.load_model(tmp_path / "model.json")
     loaded = fs.load_model(tmp_path / "model.json", trust=(f"{Unlisted.__module__}.Unlisted",))
     assert np.array_equal(loaded.predict(LOANS), model.predict(LOANS))

@@ -78,7 +78,10 @@ def test_infinite_and_huge_training_values_are_handled():
     ("frame", "cause"),
     [
         (LOANS.drop(columns=["income", "sex"]), "lacks: 'income', 'sex'"),
-        (LOANS.assign(income=["lots", *LOANS.income[1:].astype(str)]), "must hold numbers, but has 'lots'"),
+        (LOANS.assign(income=LOANS.income * 100), "'income', 2,000 lie outside the range.*allow_shift"),
+        (LOANS.assign(income=LOANS.income / 100), "'income', 2,000 lie outside the range"),
+        (LOANS.assign(income="about " + LOANS.income.astype(str)), "'income', 2,000 are not numbers"),
+        (LOANS.assign(purpose=LOANS.purpose.str[0]), "'purpose', 2,000 are categories that training never saw"),
     ],
 )
 def test_a_table_that_does_not_fit_is_refused_and_leaves_no_output(model, tmp_path, frame, cause):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -10,71 +9,140 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from fairast_connectors.output.write import check_writable, write_table
-from fairast_connectors.runtime.errors import InputError
-from fairast_connectors.table import Table
+from fairast_connectors.output.files import check_writable
+from fairast_connectors.output.write import write_table
+from fairast_connectors.runtime.errors import InputError, unknown_name
+from fairast_connectors.table import Snapshot, Table
+from fairast_scale.analyses.predict.passing import PassedColumns
 from fairast_scale.analyses.result import Result
 from fairast_scale.model.fitted import Model
+from fairast_scale.model.options import PredictOptions
+from fairast_scale.model.stand_ins import StandIns
 
-DECISION = "decision"
+DECISION, SCORE, REASON = "decision", "decision_score", "reason_{}"
+MOST_REASONS = 100
 
 STAND_IN_RULES = (
-    "A missing number counts as the training median, and an infinite one as the nearest end of the training range. "
-    "An unseen category counts as a rare one (or as the commonest, where none was rare enough to pool). "
+    "A missing or unreadable number counts as the training median, and one outside the training range as the nearest "
+    "end of it. An unseen category counts as a rare one (or as the commonest, where none was rare enough to pool). "
     "A group that is unknown or was never seen gets the base rule, with no adjustment for its group."
 )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction(Result):
+    """A summary of the decisions that `predict` wrote."""
+
     kind: ClassVar[str] = "predict"
 
     algorithm: str
+    """The code of the model's algorithm."""
     output: str
+    """Where the decisions are."""
     favorable: int
+    """How many of them are favourable."""
     stand_ins: Mapping[str, int]
-    """How many rows had a missing, infinite or unseen value, by cause."""
+    """How many rows had a missing, unreadable, out-of-range or unseen value, by cause."""
+    first_reasons: Mapping[str, int]
+    """With ``reasons``, how many refusals have each column as their first reason, the commonest first."""
 
     def records(self) -> list[dict[str, Any]]:
         return [{"cause": cause, "rows": rows} for cause, rows in self.stand_ins.items()]
 
 
-def write_decisions(model: Model, table: Table, output: str, identifier: str | None) -> Prediction:
+@dataclass(frozen=True)
+class _Summary:
+    rows: int
+    favorable: int
+    stand_ins: StandIns
+    first_reasons: Any
+    """Counts for each of the model's columns."""
+
+
+def write_decisions(model: Model, table: Table, output: str, options: PredictOptions) -> Prediction:
     check_writable(output, table)
-    if identifier is not None:
-        table.require([identifier])
-        model = replace(model, identifiers=list(dict.fromkeys([identifier, *model.identifiers])))
-    needed = model.columns_of(table)
+    if options.id is not None:
+        table.require([options.id])
+        model = replace(model, identifiers=list(dict.fromkeys([options.id, *model.identifiers])))
+    needed = model.columns_in(table.columns)
     kept = [each for each in model.identifiers if each in table.columns] or list(table.columns)
-    if DECISION in kept:
-        raise InputError(f"The table already has a column {DECISION!r}. Name an identifier with --id, or rename it.")
-    columns = list(dict.fromkeys([*kept, *needed]))
-    summaries = table.scan(
-        columns,
-        lambda snapshot: write_table(snapshot, _decide_part, columns, output, source=table, model=model, kept=kept),
-    )
-    sizes, favorable, oddities = zip(*summaries, strict=True)
-    if not sum(sizes):
-        notes = ["The table has no rows, so the output has none."]
-    else:
-        notes = [STAND_IN_RULES] if any(oddities) else []
-    if model.identifiers and model.rule.algorithm.card.randomised and model.identifiers[0] not in table.columns:
-        notes.append(f"The table has no {model.identifiers[0]!r}, so random draws were keyed on the features instead.")
+    _check_options(model, kept, options)
+    passed = PassedColumns.of(table, kept)
+    columns = list(dict.fromkeys([*passed.stored.values(), *needed]))
+    gains_types = table.notation.delimiters and not output.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
+
+    def check(summaries: list[_Summary]) -> None:
+        StandIns.total(each.stand_ins for each in summaries).check(model.encoder, options.allow_shift)
+
+    def write(snapshot: Snapshot) -> list[_Summary]:
+        earlier = model.count_identical(snapshot, needed)
+        settings = {"model": model, "passed": passed.typed(snapshot) if gains_types else passed, "wanted": options}
+        return write_table(snapshot, _decide_part, columns, output, earlier, source=table, check=check, **settings)
+
+    summaries = table.scan(columns, write)
+    rows = sum(each.rows for each in summaries)
+    stand_ins = StandIns.total(each.stand_ins for each in summaries).counts
+    first_reasons = zip(model.columns, sum(each.first_reasons for each in summaries).tolist(), strict=True)
     return Prediction(
         source=table.name,
-        rows=sum(sizes),
-        rows_used=sum(sizes),
+        rows=rows,
+        rows_used=rows,
         excluded={},
-        notes=(*table.notes, *notes),
-        settings={"id": identifier, "seed": model.seed},
+        notes=(*table.notes, *_notes(model, table, rows, bool(stand_ins))),
+        settings={**options.to_dict(), "seed": model.seed},
         algorithm=model.rule.algorithm.card.code,
         output=output,
-        favorable=sum(favorable),
-        stand_ins=dict(sorted(sum(oddities, Counter()).items())),
+        favorable=sum(each.favorable for each in summaries),
+        stand_ins=dict(sorted(stand_ins.items())),
+        first_reasons={name: count for name, count in sorted(first_reasons, key=lambda pair: -pair[1]) if count},
     )
 
 
-def _decide_part(rows: pa.Table, model: Model, kept: Sequence[str]) -> tuple[pa.Table, tuple[int, int, Counter[str]]]:
-    _, favored, oddities = model.decide(rows)
-    decisions = pa.array(model.labels).take(favored.view(np.int8))
-    return rows.select(kept).append_column(DECISION, decisions), (len(rows), int(favored.sum()), oddities)
+def _check_options(model: Model, kept: Sequence[str], options: PredictOptions) -> None:
+    if options.reasons > MOST_REASONS:
+        raise InputError(f"--reasons can be at most {MOST_REASONS}.")
+    if options.reasons and set(model.columns) <= set(model.protected_columns):
+        raise InputError("The model reads only protected columns, and those are never given as --reasons.")
+    added = [DECISION, *([SCORE] if options.scores else []), *map(REASON.format, range(1, options.reasons + 1))]
+    for name in added:
+        if name in kept:
+            raise InputError(f"The table already has a column {name!r}. Name an identifier with --id, or rename it.")
+    features = [each.name for each in model.encoder.features]
+    for name in options.allow_shift:
+        if name not in features:
+            raise unknown_name("feature", name, features)
+
+
+def _notes(model: Model, table: Table, rows: int, has_stand_ins: bool) -> list[str]:
+    notes = [STAND_IN_RULES] if has_stand_ins else []
+    if not rows:
+        notes.append("The table has no rows, so the output has none.")
+    if model.randomised and not set(model.identifiers) & set(table.columns):
+        if model.identifiers:
+            notes.append(
+                f"The table has no {model.identifiers[0]!r}, so random draws were keyed on the features instead."
+            )
+        if not model.spreads_draws:
+            notes.append("This model gives identical rows one random draw. Pass --id, or fit it again, to part them.")
+    return notes
+
+
+def _decide_part(
+    rows: pa.Table, earlier: Any, model: Model, passed: PassedColumns, wanted: PredictOptions
+) -> tuple[pa.Table, _Summary]:
+    decided = model.decide_part(rows, earlier)
+    written = passed.read(rows).append_column(DECISION, _spell(model.labels, decided.favorable.view(np.int8)))
+    if wanted.scores:
+        written = written.append_column(SCORE, pa.array(decided.scores))
+    reasons = np.full((wanted.reasons, len(rows)), -1, np.int32)
+    if wanted.reasons:
+        refused = rows.select(model.columns).filter(~decided.favorable)
+        reasons[:, ~decided.favorable] = model.reasons(refused, wanted.reasons).T
+    for rank, codes in enumerate(reasons, 1):
+        written = written.append_column(REASON.format(rank), _spell(model.columns, pa.array(codes, mask=codes < 0)))
+    first_reasons = np.bincount(reasons[:1].ravel() + 1, minlength=len(model.columns) + 1)[1:]
+    return written, _Summary(len(rows), int(decided.favorable.sum()), decided.stand_ins, first_reasons)
+
+
+def _spell(values: Sequence[Any], codes: Any) -> pa.Array:
+    return pa.array(values).take(codes)

@@ -1,0 +1,1 @@
+"""The models that users bring: LightGBM, XGBoost, ONNX, and scikit-learn estimators."""
