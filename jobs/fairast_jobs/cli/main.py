@@ -46,6 +46,9 @@ def main() -> None:
     # A short command is mostly imports, which leave no garbage to search for.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Cron may give us an ASCII locale, and a table any name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _exit(fairast(prog_name="fairast", standalone_mode=False, max_content_width=120))

@@ -5,8 +5,8 @@ from typing import Any
 
 from fairast_connectors.runtime.errors import unknown_name
 from fairast_jobs.history.records import Status, scan_title
+from fairast_jobs.limits.checks import Measurement
 from fairast_jobs.limits.drift import beyond_noise, paired
-from fairast_jobs.limits.measures import Measurement
 
 Row = Mapping[str, Any]
 

@@ -13,7 +13,7 @@ from fairast_jobs.history.records import Alert, ScanResult, Status
 from fairast_jobs.history.store import History, Row
 from fairast_jobs.history.tables import alerts, deliveries, results, runs, scans
 from fairast_jobs.jobfile.windows import Span
-from fairast_jobs.limits.measures import Measurement
+from fairast_jobs.limits.checks import Measurement
 from fairast_scale.records import plain
 
 

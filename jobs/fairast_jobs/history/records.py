@@ -6,8 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from fairast_jobs.jobfile.windows import Span
-from fairast_jobs.limits.checks import Check
-from fairast_jobs.limits.measures import Measurement
+from fairast_jobs.limits.checks import Check, Measurement
 
 
 class Status(StrEnum):

@@ -12,8 +12,18 @@ from dataclasses import dataclass, replace
 from math import inf, isnan, nan
 from typing import TYPE_CHECKING, Any
 
-from fairast_jobs.limits.checks import BREACHED, PASSED, UNDEFINED, UNMEASURED, Check, figure, of_group, some
-from fairast_jobs.limits.measures import DISPARITIES, ROWS, Measurement, label_of
+from fairast_jobs.limits.checks import (
+    BREACHED,
+    PASSED,
+    UNDEFINED,
+    UNMEASURED,
+    Check,
+    Measurement,
+    figure,
+    of_group,
+    some,
+)
+from fairast_jobs.limits.measures import DISPARITIES, ROWS, label_of
 from fairast_scale.stats.verdicts import COULD_BE_CHANCE, DISPARITY, NOT_ENOUGH_EVIDENCE, Range
 
 if TYPE_CHECKING:

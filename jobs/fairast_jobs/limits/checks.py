@@ -1,4 +1,4 @@
-"""What came of holding a limit against a scan, and how its figures are worded."""
+"""What a scan measured, what came of holding a limit against it, and how its figures are worded."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,20 @@ PASSED, BREACHED, UNDEFINED = "passed", "breached", "undefined"
 UNMEASURED = "undefined (no group has the rows or the columns that it takes)"
 
 _MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One measure of one group, or of the whole table if ``group`` is empty."""
+
+    measure: str
+    group: str
+    value: float | None
+    error: float | None = None
+    """The standard error, where it is known."""
+    interval: Sequence[float | None] | None = None
+    large_enough: bool = unlisted(default=True)
+    """Whether the value is judged as it is, and not only where it is significant."""
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,17 @@ from dataclasses import dataclass
 from datetime import date
 from statistics import NormalDist
 
-from fairast_jobs.limits.checks import BREACHED, PASSED, UNDEFINED, UNMEASURED, Check, figure, of_group, some
-from fairast_jobs.limits.measures import Measurement
+from fairast_jobs.limits.checks import (
+    BREACHED,
+    PASSED,
+    UNDEFINED,
+    UNMEASURED,
+    Check,
+    Measurement,
+    figure,
+    of_group,
+    some,
+)
 from fairast_scale.stats.verdicts import Range
 
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fairast_connectors.runtime.errors import InputError, unknown_name
+from fairast_jobs.limits.checks import Measurement
 from fairast_scale.analyses.audit.options import COMPLEMENTS, EQUALIZED_ODDS, IMPACT_RATIO
-from fairast_scale.records import unlisted
 from fairast_scale.report.terminal import escape_controls
 from fairast_scale.schema.groups import group_name
 from fairast_scale.stats.inference import Proportions, ratio_interval
@@ -45,20 +45,6 @@ MEASURES = {
     "recommend": tuple(f"{model}_{name}" for model in ("baseline", "best") for name in _OF_MODELS),
 }
 """By step. Every step also has ``rows``."""
-
-
-@dataclass(frozen=True)
-class Measurement:
-    """One measure of one group, or of the whole table if ``group`` is empty."""
-
-    measure: str
-    group: str
-    value: float | None
-    error: float | None = None
-    """The standard error, where it is known."""
-    interval: Sequence[float | None] | None = None
-    large_enough: bool = unlisted(default=True)
-    """Whether the value is judged as it is, and not only where it is significant."""
 
 
 def find_measure(name: str, steps: Sequence[str]) -> tuple[str, str]:
