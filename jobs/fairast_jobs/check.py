@@ -13,6 +13,7 @@ from fairast_jobs.jobfile.locations import LocationTemplate
 from fairast_jobs.jobfile.messages import blaming
 from fairast_jobs.jobfile.steps import READ, STEPS, WRITTEN
 from fairast_scale.cluster import running_on
+from fairast_scale.model.options import UsingOptions
 from fairast_scale.options import as_tuple
 
 
@@ -102,4 +103,11 @@ def _source(job: Job, scan: Scan) -> None:
         declared = STEPS[step].options.declared()
         named += [each for key, value in given.items() if declared[key].metavar == "COL" for each in as_tuple(value)]
     rows.subsets.whole.require(named)
-    rows.select(scan.window and scan.window.as_of(date.today()))
+    rows.select(scan.window.as_of(date.today()) if scan.window else None)
+    for step, given in scan.steps.items():
+        for key in given.keys() & STEPS[step].paths(WRITTEN):
+            check_writable(given[key], rows.subsets.whole)
+        if isinstance(options := STEPS[step].options.of(given), UsingOptions) and options.using:
+            from fairast_scale.model.scored import load_for
+
+            load_for(rows.subsets.whole, scan.spec, options)

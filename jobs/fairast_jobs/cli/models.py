@@ -1,5 +1,6 @@
 """The commands that make, use and list models."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import click
@@ -9,8 +10,19 @@ from fairast_jobs.cli.analyses import SOURCE_HELP
 from fairast_jobs.cli.output import OutputOptions, emit, print_json, save, working
 from fairast_jobs.cli.params import build, given, options_of
 from fairast_scale.cluster import ClusterOptions
+from fairast_scale.model.options import PredictOptions
 from fairast_scale.source import SourceOptions
 from fairast_scale.training.options import TrainingOptions
+
+_ANY_TYPE = "*"
+_trust = click.option(
+    "--trust",
+    metavar="[TYPE]",
+    multiple=True,
+    is_flag=False,
+    flag_value=_ANY_TYPE,
+    help="A type of your own classifier that may be loaded. Alone, any type may be, and can run code.",
+)
 
 
 @click.command(help=f"Fit one algorithm, test it and save it.\n\n{SOURCE_HELP}")
@@ -28,14 +40,17 @@ def mitigate(source: str, **values: Any) -> None:
 @click.argument("model_file", metavar="MODEL")
 @click.argument("source")
 @click.option("--output", metavar="OUT", required=True, help="A .parquet or .csv file, or a folder for Parquet parts.")
-@click.option("--id", metavar="COL", help="The identifier, if it is not the one seen in training.")
-@click.option("--trust", metavar="TYPE", multiple=True, help="A type of your own classifier that may be loaded.")
-@options_of(SourceOptions, ClusterOptions, OutputOptions)
+@_trust
+@options_of(PredictOptions, SourceOptions, ClusterOptions, OutputOptions)
 def predict(source: str, **values: Any) -> None:
-    model = fs.load_model(values["model_file"], trust=values["trust"])
+    model = _load(values)
     with working(source, values) as table:
-        result = fs.predict(model, table, values["output"], id=values["id"])
+        result = fs.predict(model, table, values["output"], **given(PredictOptions, values))
     emit(result, values)
+
+
+def _load(values: Mapping[str, Any]) -> Any:
+    return fs.load_model(values["model_file"], trust=_ANY_TYPE in values["trust"] or values["trust"])
 
 
 @click.command()

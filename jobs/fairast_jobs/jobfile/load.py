@@ -178,7 +178,10 @@ def _steps(keys: Mapping[str, Any], folder: Path) -> dict[str, dict[str, Any]]:
         with blaming(name):
             if isinstance(checked := options.of(given), TrainingOptions):
                 _check_names(checked)
-            if not (keys.get("label") or (name in _NEED_NO_LABEL and given.keys() & {"decision", "score"})):
+            if not (
+                keys.get("label")
+                or (name in _NEED_NO_LABEL and given.keys() & {"decision", "score", "amount", "using"})
+            ):
                 instead = ", or 'decision' for this step" if name in _NEED_NO_LABEL else ""
                 raise InputError(f"There is no outcome to look at. Set the scan's 'label'{instead}.")
             steps[name] = {

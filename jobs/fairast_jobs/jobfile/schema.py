@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, create_model, mo
 from pydantic.json_schema import GenerateJsonSchema
 
 from fairast_connectors.runtime.errors import unknown_name
-from fairast_jobs.jobfile.steps import STEPS
+from fairast_jobs.jobfile.steps import READ, STEPS, WRITTEN
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.options import Option, Options
 from fairast_scale.schema.spec import Spec
@@ -40,6 +40,8 @@ def _annotation(declared: Option) -> Any:
         one = str | date
     elif declared.metavar == "VERSION":
         one = str | int
+    elif declared.metavar in (*READ, *WRITTEN):
+        one = Text
     return one | list[one] if declared.many and one is not Any else one
 
 
@@ -47,7 +49,7 @@ def _fields(*classes: type[Options]) -> dict[str, Any]:
     """Give each option a key. Its values are checked by the class that declares it, once defaults are merged in."""
     return {
         name: (
-            _annotation(declared) | None if declared.type is not object else Any,
+            _annotation(declared) | None,
             Field(None, description=declared.help, examples=list(declared.choices) or None),
         )
         for options in classes
