@@ -52,9 +52,10 @@ class SourceOptions(Options):
     first_year: int | None = option(
         None, "The earliest year that a year of two digits stands for.", int, metavar="YEAR", least=1000
     )
+    sheet: str | None = option(None, "The sheet to read from a workbook that has several.", metavar="NAME")
     encoding: str | None = option(None, "The encoding of a CSV file. Default: UTF-8.", metavar="NAME")
     delimiter: str | None = option(None, "What separates a CSV file's cells, if it is not found.", metavar="CHAR")
     header_rows: int | None = option(
-        None, "The lines of a CSV file's header: 2 with a line of units, 0 with none.", int, metavar="N", least=0
+        None, "The lines of a file's header: 2 with a line of units, 0 with none.", int, metavar="N", least=0
     )
-    names: Sequence[str] = option((), "The column names of a CSV file that has no header.", metavar="A,B,C", many=True)
+    names: Sequence[str] = option((), "The column names of a file that has no header.", metavar="A,B,C", many=True)

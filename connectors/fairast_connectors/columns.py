@@ -7,6 +7,9 @@ import pyarrow.compute as pc
 
 from fairast_connectors.runtime.errors import listing
 
+AS_STORED = "\0as stored"
+"""Ends the name of a file's column that is wanted with its spaces and accents untouched."""
+
 
 def is_text(kind: pa.DataType) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind

@@ -16,6 +16,7 @@ SAMPLE_LINES = 60
 ROW_NUMBER = "row_number"
 
 _SMALL_NUMBER = re.compile(r"-?\d+[.,]\d+|-?\d{1,3}")
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _NUMBER = re.compile(r"\W?\d[\d.,' ]*\W?")
 
 
@@ -55,6 +56,11 @@ class Header:
         above = lines[: at + n_rows][-1].number if at + n_rows else 0
         named = tuple(name and next(renamed) for name in found)
         return cls(named, lines[at] if n_rows else None, body, above, numbered, tuple(notes))
+
+
+def is_totals(filled: Sequence[str], n_columns: int) -> bool:
+    """Tell a spreadsheet's row of sums from the cells of it that are filled in."""
+    return 0 < len(filled) < n_columns and _TOTAL.fullmatch(filled[0].strip()) is not None
 
 
 def usual_width(lines: Sequence[Line]) -> int:

@@ -11,7 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from fairast_connectors.columns import AS_STORED
 from fairast_connectors.files.delimited.layout import MAX_ROW_BYTES, CsvLayout
+from fairast_connectors.files.header import is_totals
 from fairast_connectors.files.spool import spooled
 from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_connectors.runtime.tasks import cancelled
@@ -19,11 +21,8 @@ from fairast_connectors.table import rows_per_part
 from fairast_connectors.text.strings import tidy_rows
 
 LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES = 4 << 20, 32 << 20
-AS_STORED = "\0as stored"
-"""Ends the name of a column that is wanted with its spaces and accents untouched."""
 
 _CODED = pa.dictionary(pa.int32(), pa.string())
-_TOTAL = re.compile(rb"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _UNCLOSED = (
     f"opens a quote that is never closed, or starts a row of more than {MAX_ROW_BYTES >> 20} MB. "
     "The file may be truncated. Mend or remove the line."
@@ -102,8 +101,8 @@ class CsvBlock:
         if (opening := _open_quote(content, len(content), layout)) is not None:
             raise self._fault(content[:opening], _UNCLOSED)
         last = (content[-65536:].rstrip(b"\r\n \t,;|").splitlines() or [b""])[-1]
-        filled = [cell for each in last.split(layout.delimiter.encode()) if (cell := each.strip(b'" '))]
-        if filled and _TOTAL.fullmatch(filled[0]) and len(filled) < sum(map(bool, layout.names)):
+        filled = [cell for each in last.decode(errors="replace").split(layout.delimiter) if (cell := each.strip('" '))]
+        if is_totals(filled, sum(map(bool, layout.names))):
             raise self._fault(content[: content.rfind(last)], "is a row of totals. Remove it.")
 
     def _refuse_runaway_quote(self, content: bytes) -> None:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from fairast_connectors.columns import no_columns
-from fairast_connectors.files.delimited.blocks import AS_STORED, CsvBlock, block_bytes, cut, is_one_block
+from fairast_connectors.columns import AS_STORED, no_columns
+from fairast_connectors.files.delimited.blocks import CsvBlock, block_bytes, cut, is_one_block
 from fairast_connectors.files.delimited.layout import CsvOptions, read_layout
 from fairast_connectors.files.folders import Partitions, absence_note, inspect_each, pack
 from fairast_connectors.runtime.errors import InputError
