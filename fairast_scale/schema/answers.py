@@ -7,11 +7,15 @@ from collections.abc import Collection, Iterable
 from fairast_scale.schema.sentinels import far_beyond, is_usual_code
 from fairast_scale.schema.values import NUMBER_BLANKS, is_number
 
-_UNKNOWN = r"""unknown|unkown|unk|missing|invalid|undisclosed|unspecified|undeclared|unreported|unstated|unrecorded
-    |unavailable|undetermined|unidentified|unanswered|undefined|unobtainable|refused|refusal|withheld|redacted"""
+_UNKNOWN = r"""unknown|unkown|unk|undisclosed|unspecified|undeclared|unreported|unstated|unrecorded|unavailable
+    |undetermined|unidentified|unanswered|undefined|unobtainable|refused|refusal|withheld|redacted"""
+_QUESTION = r"""race|racial|ethnicity|ethnic|origin|sex|sexual|orientation|gender|identity|age|religion|nationality
+    |marital|veteran|disability|status|group|category|value|code|data|information|info|answer|response|entry
+    |patient|client|applicant|employee|participant|respondent|other|or|and|is|n/a|missing|invalid"""
+"""Words that leave "unknown" a non-answer. "Asian, unspecified" and "missing limb" are answers."""
 _NON_ANSWER = re.compile(
-    rf"""^(n/a|n\.a|null|nil|nan|nat|blank|empty|not\ set|no\ value|tbd|dk|opt(ed)?[\ -]out|no\ co-?applicant)$
-    |\b({_UNKNOWN})\b
+    rf"""^(n/a|n\.a|null|nil|nan|nat|blank|empty|not\ set|no\ value|tbd|opt(ed)?[\ -]out|no\ co-?applicant)$
+    |^(({_QUESTION})\W+)*(({_UNKNOWN})\b|(missing|invalid)(\W+({_QUESTION}))*$)
     |\bno\ (answer|response|reply|data|information|info|record|entry|selection)\b|\bnon-?\ ?response\b
     |(\bnot|n't)\ (self[\ -]?)?identif(y|ied)$
     |\bdid(\ not|n'?t)\ (answer|respond|say|disclose|provide|specify|report|state|indicate)\b
@@ -22,8 +26,6 @@ _NON_ANSWER = re.compile(
     |\b(not|dont)\ (wish|want|know)\b|n't\ (wish|want|know)\b""",
     re.VERBOSE,
 )
-_QUALIFIED = re.compile(rf"^(?!other\b|patient\b)\w[^,(]*(,|\(|\ -)\s*.*\b({_UNKNOWN}|not\ specified)\b", re.VERBOSE)
-"""An answer that only lacks a detail, such as "Asian, unspecified" or "Hispanic (race unknown)"."""
 _MARKS = {*NUMBER_BLANKS - {"na", "none"}, "<na>", "#na"}
 
 _SYNONYMS = [{"f", "female", "woman", "women"}, {"m", "male", "man", "men"}, {"y", "yes"}, {"n", "no"}]
@@ -35,8 +37,7 @@ def is_non_answer(spelling: str) -> bool:
     if spelling in _MARKS or not spelling.strip("-?.*_ \u2013\u2014"):
         return True
     words = spelling.replace("_", " ").replace("\u2019", "'").strip("()[]<>*. ")
-    found = _NON_ANSWER.search(words)
-    return found is not None and not (found.start() and _QUALIFIED.search(words))
+    return _NON_ANSWER.search(words) is not None
 
 
 def na_is_unknown(answers: Iterable[str | None]) -> bool:

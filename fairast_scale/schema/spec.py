@@ -61,7 +61,7 @@ def _merges(items: Sequence[Any]) -> dict[str, dict[str, tuple[str, ...]]]:
             name, *others = next(csv.reader([typed], skipinitialspace=True)) or [""]
             item = {column.strip(): {name: others}}
         for column, names in item.items():
-            if not (isinstance(names, Mapping) and all(names) and all(map(as_tuple, names.values()))):
+            if not (column and isinstance(names, Mapping) and all(names) and all(map(as_tuple, names.values()))):
                 raise InputError(
                     f"--merge takes a column, a name and its other spellings, such as sex=Female,F,W, not {given!r}."
                 )

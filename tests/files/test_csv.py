@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import fairast_scale as fs
 from fairast_connectors.files.delimited import blocks, table
+from fairast_connectors.runtime.tasks import compute
 from tests.support import fairast, shared
 
 CLEAN = "name,age,income,good\nAda,36,1234.5,yes\nBo,41,0.25,no\nCy,,20,yes\n"
@@ -102,7 +103,7 @@ def test_the_last_cell_counts_towards_the_type(read, small_blocks, last, kind):
 
 
 def test_an_ambiguous_number_needs_the_option_or_another_column(read):
-    with pytest.raises(fs.InputError, match=r"'x'.*'1\.234'.*--decimal"):
+    with pytest.raises(fs.InputError, match=r"'x'.*'1\.234'.*decimal"):
         column(read, ["5", "1.234"])
     assert column(read, ["5", "1.234"], decimal=",").to_pylist() == [5, 1234]
     assert column(read, ["5", "1.234"], decimal=".").to_pylist() == [5, 1.234]
@@ -111,7 +112,7 @@ def test_an_ambiguous_number_needs_the_option_or_another_column(read):
 
 
 def test_an_ambiguous_date_needs_the_option(read):
-    with pytest.raises(fs.InputError, match=r"'x'.*'01/02/2024'.*--date-format"):
+    with pytest.raises(fs.InputError, match=r"'x'.*'01/02/2024'.*date_format"):
         column(read, ["01/01/2024", "01/02/2024"])
     assert column(read, ["01/02/2024"], date_format="%m/%d/%Y").to_pylist() == [date(2024, 1, 2)]
     assert column(read, ["01/02/2024 9:00"], date_format="%d/%m/%Y").to_pylist() == [datetime(2024, 2, 1, 9)]
@@ -155,6 +156,8 @@ def test_a_large_file_is_read_again_for_every_pass(read, small_blocks, monkeypat
         ('Di,50,1,"ye', "opens a quote"),
         ('"Di,50,1,no\nEd,1,1,no\n', "opens a quote"),
         ("Total,,99,\n", "is a row of totals"),
+        (CLEAN, "repeats the header"),
+        ("\ufeff" + CLEAN, "repeats the header"),
     ],
 )
 def test_a_broken_row_is_named_by_its_line(read, small_blocks, tail, cause):
@@ -179,9 +182,71 @@ def test_a_row_that_is_blank_only_in_the_columns_read_is_kept(read):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_another_encoding_must_be_named(read, small_blocks, encoding):
     content = ("a,b\n" + "x,1\n" * 100 + "é,2\n").encode(encoding)
-    with pytest.raises(fs.InputError, match="--encoding"):
+    with pytest.raises(fs.InputError, match="encoding"):
         read(content).to_arrow()
     assert read(content, encoding=encoding).to_arrow()["a"][-2:].to_pylist() == ["x", "é"]
+
+
+LOANS = "sex,age,income\nF,36,1200.5\nM,41,900\nF,29,2100\nM,58,1750\nF,33,400\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "options"),
+    [
+        (
+            LOANS.replace("income\n", "income\n,years,USD\n"),
+            "Line 2 .* units.*'years'.*header_rows=2",
+            {"header_rows": 2},
+        ),
+        (LOANS.replace("income\n", "income\nm/f,[y],$\n"), "Line 2 .* units", {"header_rows": 2}),
+        (LOANS.partition("\n")[2], "no header.*'F'.*names", {"names": "sex,age,income"}),
+        (LOANS.replace(",", " "), "separated by spaces.*delimiter", {"delimiter": " "}),
+        (" " + LOANS.replace(",", "   ").replace("\n", " \n "), "separated by spaces", {"delimiter": "space"}),
+    ],
+    ids=["units", "units for every column", "no header", "spaces", "aligned"],
+)
+def test_an_unusual_layout_is_named_and_an_option_reads_it(read, text, cause, options):
+    clean = read(LOANS).to_arrow()
+    with pytest.raises(fs.InputError, match=cause):
+        read(text)
+    assert read(text, **options).to_arrow() == clean
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        LOANS.replace("sex,age,income", "sex,2023,2024"),
+        LOANS.replace("sex,age,income", "0,1,2"),
+        LOANS.replace("36,1200.5", "Exempt,Exempt"),
+        LOANS.replace("F,36,1200.5", "X,NA,?"),
+    ],
+)
+def test_an_ordinary_file_is_not_asked_about(read, text):
+    assert len(read(text)) == 5
+
+
+def test_a_doubtful_line_is_a_row_when_the_user_says_so(read):
+    assert len(read(LOANS.replace("F,36,1200.5", "X,young,low"), header_rows=1)) == 5
+    assert read(LOANS.partition("\n")[2], header_rows=0).columns == ("column_1", "column_2", "column_3")
+    with pytest.raises(fs.InputError, match="gives 2 names"):
+        read(LOANS, names=["a", "b"])
+
+
+def test_a_column_can_be_read_exactly_as_it_is_stored(read):
+    cells = ["+447700900001", "12%", "NA", " 1.10 ", "Zu\u0308rich", None]
+    loans = read("id,x\n" + "".join(f"{at},{cell or ''}\n" for at, cell in enumerate(cells)), where="id >= 0")
+    names = ["x", loans.stored("x")]
+    [rows] = loans.scan(names, lambda snapshot: compute(snapshot.map(lambda rows: rows, names), "Reading"))
+    assert rows.column(1).to_pylist() == cells
+    assert rows["x"].to_pylist()[3:5] == ["1.10", "Zürich"]
+
+
+def test_folders_that_look_like_one_number_stay_apart(read, tmp_path):
+    for model in ("1.1", "1.10"):
+        (tmp_path / f"model={model}").mkdir()
+        read(f"a,b\n{model},x\n", f"model={model}/t.csv")
+    assert len(fs.read(tmp_path, where="model = '1.10'")) == 1
+    assert len(fs.read(tmp_path, where="model > 1")) == 2
 
 
 def test_unnamed_and_repeated_columns_get_names(read):
@@ -207,9 +272,9 @@ def test_files_of_a_folder_are_matched_by_column_name(read, tmp_path):
         ("t.csv", b"", "is empty"),
         ("t.csv", b"g,y\n", "no rows"),
         ("t.csv.gz", gzip.compress(b"g,y\n" + b"a,1\nb,0\n" * 9000)[:-20], "truncated or corrupt"),
-        ("t.xlsx", b"PK\x03\x04", "spreadsheet"),
+        ("t.zip", b"PK\x03\x04", "zip archive"),
     ],
-    ids=["empty", "header only", "cut gzip", "workbook"],
+    ids=["empty", "header only", "cut gzip", "archive"],
 )
 def test_an_unusable_file_exits_2(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)

@@ -107,7 +107,7 @@ def test_dates_compare_with_text_and_the_clock(unit, tmp_path):
         ("id >", "syntax error"),
         ("id > 1 ORDER BY id", "syntax error"),
         ("id = 'open", "syntax error"),
-        ("", "--where"),
+        ("", "where"),
         ("id > 1; id > 2", "one condition"),
         ("id IN (SELECT 1)", "no subquery"),
         ("id > avg(id)", "no subquery or total"),

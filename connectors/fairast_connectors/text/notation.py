@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
@@ -52,11 +53,12 @@ class Ambiguous(InputError):
     """A cell has two readings, and the cells around it do not show which is meant."""
 
     def __init__(self, column: str, cell: str, rivals: tuple[str, str]) -> None:
-        super().__init__(column, cell, rivals)
+        if rivals == DECIMAL_MARKS:
+            doubt = "decimals or thousands. Name the decimal mark: --decimal '.' or --decimal ','."
+        else:
+            doubt = f"the day or the month first. Pass --date-format '{DAY_FIRST}' or --date-format '{MONTH_FIRST}'."
+        super().__init__(f"Column {column!r} holds {cell!r}, which may have {doubt}")
         self.column, self.cell, self.rivals = column, cell, rivals
 
-    def __str__(self) -> str:
-        start = f"Column {self.column!r} holds {self.cell!r}, which may have"
-        if self.rivals == DECIMAL_MARKS:
-            return f"{start} decimals or thousands. Name the decimal mark: --decimal . or --decimal ,"
-        return f"{start} the day or the month first. Pass --date-format {DAY_FIRST} or --date-format {MONTH_FIRST}."
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ambiguous, (self.column, self.cell, self.rivals)
