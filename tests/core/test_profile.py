@@ -148,7 +148,7 @@ def test_input_past_a_limit_is_refused():
     for frame, protected, cause in [
         (wide, "g", "5,002 columns"),
         (many, ["p", "q"], "24,000 groups"),
-        (many.assign(p=np.arange(24_000)), "p", "--bins p="),
+        (many.assign(p=np.arange(24_000)), "p", "bins='p="),
         (CORNERS.assign(essay="x" * 1_000_001), "g", "--exclude essay"),
     ]:
         with pytest.raises(fs.InputError, match=cause):
@@ -159,7 +159,7 @@ def test_a_column_of_yes_or_nothing_is_ambiguous_until_blanks_are_named():
     frame = pd.DataFrame({"g": ["m"] * 100 + ["f"] * 100, "y": ["Yes"] * 80 + [None] * 20 + ["Yes"] * 40 + [""] * 60})
     roles = {"label": "y", "favorable": "yes", "protected": "g"}
     for command in (fs.profile, fs.audit, fs.individual_fairness):
-        with pytest.raises(fs.InputError, match="--unfavorable ''"):
+        with pytest.raises(fs.InputError, match="unfavorable=''"):
             command(frame.assign(x=frame.index % 7), fs.Spec(**roles))
     assert fs.profile(frame, fs.Spec(**roles, unfavorable="")).disparate_impact == 0.5
     assert fs.audit(frame, fs.Spec(**roles, unfavorable="")).tables[0].groups[0].impact_ratio == 0.5
