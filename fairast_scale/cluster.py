@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from fairast_connectors.runtime.errors import InputError
+from fairast_connectors.runtime.secrets import hide, secrets_in, shown
+from fairast_connectors.runtime.watchdog import in_background, watched
 from fairast_scale.options import Options, option
 from fairast_scale.version import __version__
 
 CONNECT_SECONDS = 4
+GREETING_SECONDS = 30
 FIRST_WORKER_SECONDS = 15
 
 
@@ -38,30 +40,40 @@ def running_on(options: ClusterOptions) -> Iterator[None]:
         try:
             yield
         finally:
-            client.close(timeout=CONNECT_SECONDS)
+            _close(client)
 
 
 def _connect(address: str) -> Any:
     from distributed import Client
 
-    shown = re.sub(r"[^/]*@", "", address)
+    name = shown(address)
+    # Dask's own limit covers the connection, and not the greeting that a stopped scheduler never sends.
+    connecting = in_background(lambda: Client(address, timeout=CONNECT_SECONDS))
     try:
-        client = Client(address, timeout=CONNECT_SECONDS)
+        client = connecting.result(GREETING_SECONDS)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
-        cause = str(error.__cause__ or error).replace(address, shown)
+        connecting.add_done_callback(lambda late: late.exception() or _close(late.result()))
+        cause = hide(str(error.__cause__ or error) or "no answer", secrets_in(address))
         raise InputError(
-            f"Cannot reach a Dask scheduler at {shown} ({cause}). "
+            f"Cannot reach a Dask scheduler at {name} ({cause}). "
             "Check the address and any TLS certificates, or drop --scheduler to run embedded."
         ) from None
     try:
-        client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
-    except TimeoutError:
-        client.close()
+        watched(client, lambda: client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS))
+    except BaseException as error:
+        _close(client)
+        if not isinstance(error, TimeoutError):
+            raise
         raise InputError(
-            f"The scheduler at {shown} has no workers after {FIRST_WORKER_SECONDS} s. "
-            f"Start some with `dask worker {shown}`."
+            f"The scheduler at {name} has no workers after {FIRST_WORKER_SECONDS} s, or all are paused for lack of "
+            f"memory. Start some with `dask worker {name}`."
         ) from None
     return client
+
+
+def _close(client: Any) -> None:
+    with suppress(TimeoutError):  # A scheduler that has stopped does not say goodbye.
+        client.close(timeout=CONNECT_SECONDS)
 
 
 def check_cluster() -> None:
@@ -79,8 +91,9 @@ def check_cluster() -> None:
             return None
         return __version__
 
-    found = {"the scheduler": client.run_on_scheduler(installed)}
-    found |= {f"worker {address}": version for address, version in client.run(installed, on_error="ignore").items()}
+    found = {"the scheduler": watched(client, lambda: client.run_on_scheduler(installed))}
+    on_workers = watched(client, lambda: client.run(installed, on_error="ignore"))
+    found |= {f"worker {address}": version for address, version in on_workers.items()}
     for place, version in found.items():
         if version != __version__:
             has = f"has fairast-scale {version}" if version else "lacks the package fairast-scale"

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import fairast_scale as fs
-from fairast_connectors.runtime import tasks
+from fairast_connectors.runtime import tasks, watchdog
 from fairast_scale.cluster import ClusterOptions, running_on
 from tests.selection.loans import QUICK, ROLES, SPEC, loans
 from tests.support import FAIRAST, ROOT, Cluster, Cut, fairast, fairast_json, wait_until
@@ -125,14 +125,45 @@ def test_a_cluster_run_that_loses_one_end_stops_its_fits(source, lost, monkeypat
 
 def test_a_cluster_without_workers_is_reported(monkeypatch):
     monkeypatch.setattr("fairast_scale.cluster.FIRST_WORKER_SECONDS", 1)
-    monkeypatch.setattr(tasks, "WORKER_PATIENCE", 1)
     with Cluster(workers=0) as cluster:
         with (
             pytest.raises(fs.InputError, match="has no workers"),
             running_on(ClusterOptions(scheduler=cluster.address)),
         ):
             pass
+        monkeypatch.setattr(watchdog, "WORKER_PATIENCE", 1)
         with cluster.client(), pytest.raises(fs.RunError, match="no workers"):
+            fs.profile(LOANS, SPEC)
+
+
+@pytest.mark.parametrize("during", ["start", "Profiling"])
+def test_a_scheduler_that_stops_answering_ends_the_run(monkeypatch, during):
+    monkeypatch.setattr(watchdog, "SCHEDULER_PATIENCE", 3)
+    with Cluster(workers=1) as cluster:
+
+        def stop(label, *_):
+            if label == during:
+                cluster.scheduler.send_signal(signal.SIGSTOP)
+
+        with (
+            pytest.raises(fs.RunError, match="scheduler has not answered for 3 s"),
+            running_on(ClusterOptions(scheduler=cluster.address)),
+            tasks.reporting(stop),
+        ):
+            stop("start")
+            fs.profile(LOANS, SPEC)
+        monkeypatch.setattr("fairast_scale.cluster.GREETING_SECONDS", 1)
+        with pytest.raises(fs.InputError, match="Cannot reach"), running_on(ClusterOptions(scheduler=cluster.address)):
+            pass
+
+
+def test_a_worker_that_stays_paused_for_memory_ends_the_run(monkeypatch):
+    monkeypatch.setattr(watchdog, "PAUSE_PATIENCE", 2)
+    monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE", "0.3")
+    with Cluster(workers=1) as cluster, cluster.client() as client:
+        client.run(lambda dask_worker: setattr(dask_worker, "leak", b"x" * 700_000_000))
+        wait_until(lambda: client.run(lambda dask_worker: dask_worker.status.name).popitem()[1] == "paused")
+        with pytest.raises(fs.RunError, match="paused for lack of memory"):
             fs.profile(LOANS, SPEC)
 
 

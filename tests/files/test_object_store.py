@@ -3,10 +3,12 @@ import sys
 
 import pyarrow.parquet as pq
 import pytest
+from deltalake import write_deltalake
 
 import fairast_scale as fs
 from fairast_connectors.output.write import check_writable, read_bytes, write_bytes, write_table
 from fairast_scale.synthetic import LENDING_SPEC, lending_table
+from tests.lake.writers import iceberg_table
 from tests.support import fairast, fairast_json
 
 LOANS = lending_table(1000)
@@ -103,3 +105,16 @@ def test_a_missing_driver_comes_with_its_install_command(monkeypatch, protocol, 
     monkeypatch.setitem(sys.modules, driver, None)
     with pytest.raises(fs.InputError, match=rf"pip install 'fairast-scale\[{extra}\]'"):
         fs.read(f"{protocol}://loans/t.parquet")
+
+
+def test_table_formats_are_read_from_a_store(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
+    for rows in (LOANS, LOANS[:300]):
+        write_deltalake(tmp_path / "delta", rows, mode="overwrite", partition_by="purpose")
+    iceberg = iceberg_table(tmp_path, LOANS.schema)
+    iceberg.append(LOANS[:400])
+    store.put(str(tmp_path / "delta"), "loans/lake/delta", recursive=True)
+    store.put(str(tmp_path / "bank" / "loans"), "loans/lake/iceberg", recursive=True)
+    assert (len(fs.read("s3://loans/lake/delta")), len(fs.read("s3://loans/lake/iceberg/"))) == (300, 400)
+    with pytest.raises(fs.InputError, match="Delta table s3://loans/lake/delta,"):
+        fs.read("s3://loans/lake/delta/*/*.parquet")

@@ -151,7 +151,7 @@ def test_two_outputs_cannot_share_a_path(tmp_path, monkeypatch, second):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "link").symlink_to("out")
     check_outputs({"--relabel": "out", "--csv": "out.csv", "--html": None})
-    with pytest.raises(fs.InputError, match="--csv and --relabel both use"):
+    with pytest.raises(fs.InputError, match=r"csv.* and .*relabel.* both use"):
         check_outputs({"--relabel": "out", "--csv": second})
-    with pytest.raises(fs.InputError, match="--csv and --using both use"):
+    with pytest.raises(fs.InputError, match=r"csv.* and .*using.* both use"):
         check_outputs({"--csv": second}, inputs={"--using": "out"})

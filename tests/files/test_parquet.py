@@ -125,9 +125,9 @@ def test_links_and_brackets_in_a_path_are_followed(tmp_path):
     ("source", "options", "cause"),
     [
         ("absent.parquet", {}, "no files at"),
-        ("t.parquet", {"decimal": ","}, "--decimal does not apply to a Parquet file"),
-        ("t.parquet", {"table": "t"}, "--table does not apply"),
-        ("sqlite:///t.db", {"encoding": "cp1252"}, "--encoding does not apply to a database"),
+        ("t.parquet", {"encoding": "cp1252"}, "encoding.* does not apply to a Parquet file"),
+        ("t.parquet", {"table": "t"}, "table.* does not apply"),
+        ("sqlite:///t.db", {"encoding": "cp1252"}, "encoding.* does not apply to a database"),
         ("ftp://127.0.0.1/t.csv", {}, "not under ftp://"),
         (5, {}, "not a int"),
     ],

@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 from fairast_connectors.columns import freeze, is_text
 
 _FORMULA = r"^(\s*[=+@-]\s*\S|[\t\r])"
-_NUMBER = r"^\s*[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?%?$"
+_NUMBER = r"^\s*([+-] ?[$€£]?[0-9.,][0-9., ]*([eE][+-]?[0-9]+)?[%€]?|\+[0-9][0-9 ().-]*)$"
+"""A signed number, amount or telephone number. It can call no function and name no cell."""
 
 
 def as_cell_text(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run as a formula. Signed numbers stay as they are."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula. Numbers stay as they are."""
     return "'" + text if re.match(_FORMULA, text) and not re.match(_NUMBER, text) else text
 
 

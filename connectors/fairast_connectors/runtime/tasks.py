@@ -2,7 +2,6 @@
 
 import sys
 import threading
-import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,13 +16,10 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.system import CPU_COUNT
 from dask.task_spec import List, Task, TaskRef
 
-from fairast_connectors.runtime.errors import RunError
+from fairast_connectors.runtime.watchdog import POLL_SECONDS, WORKER_PATIENCE, Watchdog, cluster_faults, watched  # noqa: F401
 
 Progress = Callable[[str, int, int], None]
 """Receives a step's label, the tasks done and the tasks in all."""
-
-WORKER_PATIENCE = 20.0
-"""Seconds for which a cluster may have no workers before the run gives up."""
 
 _progress: ContextVar[Progress] = ContextVar("progress", default=lambda label, done, total: None)
 _thread = threading.local()
@@ -84,7 +80,7 @@ def slots() -> int:
     client = active_client()
     if client is None:
         return int(dask.config.get("num_workers", None) or CPU_COUNT)
-    return max(1, sum(client.nthreads().values()))
+    return max(1, sum(watched(client, client.nthreads).values()))
 
 
 def cancelled() -> bool:
@@ -110,7 +106,7 @@ def compute(tasks: Sequence[Delayed], label: str) -> list[Any]:
         futures = client.compute(list(tasks), optimize_graph=False)
         try:
             _wait(client, futures, label)
-            return list(client.gather(futures))
+            return list(watched(client, lambda: client.gather(futures)))
         finally:
             # A traceback would otherwise keep the results on the workers until it is collected.
             for future in futures:
@@ -153,48 +149,21 @@ def _on_threads(run: Callable[..., Any], tasks: Sequence[Delayed], label: str) -
 
 
 def _wait(client: Any, futures: list[Any], label: str) -> None:
-    """Wait for the futures. Dask itself would wait for ever on a cluster that has lost its workers."""
     from distributed import wait
 
-    report, pending, staffed = _progress.get(), futures, time.monotonic()
+    report, pending, watchdog = _progress.get(), futures, Watchdog(client)
     try:
         while pending:
             try:
-                wait(pending, timeout=0.5)
+                wait(pending, timeout=POLL_SECONDS)
             except TimeoutError:
-                if client.status != "running":
-                    raise ConnectionError from None
-                if client.nthreads():
-                    staffed = time.monotonic()
-                elif time.monotonic() - staffed > WORKER_PATIENCE:
-                    raise RunError(
-                        f"The cluster has had no workers for {WORKER_PATIENCE:.0f} s. Start some with `dask worker`."
-                    ) from None
+                watchdog.check()
             for future in pending:
                 if future.status == "error":
-                    future.result()
+                    watched(client, future.result)
             pending = [future for future in pending if future.status != "finished"]
             report(label, len(futures) - len(pending), len(futures))
     except BaseException:
         for future in futures:
             future.release()
         raise
-
-
-@contextmanager
-def cluster_faults() -> Iterator[None]:
-    """Turn the ways in which a cluster gives way into a `RunError`."""
-    from concurrent.futures import CancelledError
-
-    from distributed import KilledWorker
-    from distributed.client import ClosedClientError
-    from distributed.comm import CommClosedError
-
-    try:
-        yield
-    except KilledWorker as error:
-        raise RunError(
-            "Workers kept dying on the same task, most likely out of memory. Give each worker at least 2 GB a thread."
-        ) from error
-    except (CancelledError, CommClosedError, ClosedClientError, ConnectionError) as error:
-        raise RunError("The connection to the Dask scheduler was lost. Check the cluster and run again.") from error

@@ -1,0 +1,1 @@
+from tests.files.conftest import small_parts  # noqa: F401
