@@ -60,7 +60,7 @@ class LabelSummary:
         return cls(spec, census, roles, label, groups, counts, sides, excluded, notes)
 
     def keeping(self, counts: Codes, reason: str) -> LabelSummary:
-        """Return the survey of fewer rows, the others being excluded for ``reason``."""
+        """Return the summary of fewer rows, the others being excluded for ``reason``."""
         return replace(self, counts=counts, excluded={**self.excluded, reason: self.rows_used - int(counts.sum())})
 
     @property

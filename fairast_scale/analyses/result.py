@@ -30,11 +30,13 @@ class Result(Record):
     """The command's name."""
 
     source: str
+    """Where the table lives, without any secret."""
     source_version: str | None = None
     """The Delta version or Iceberg snapshot that was read."""
     rows: int
     rows_used: int
     excluded: Mapping[str, int]
+    """The rows that were not used, by reason."""
     notes: tuple[str, ...]
     settings: Mapping[str, Any]
     """The spec and the options, the seed among them."""

@@ -149,7 +149,7 @@ def test_input_past_a_limit_is_refused():
         (wide, "g", "5,002 columns"),
         (many, ["p", "q"], "24,000 groups"),
         (many.assign(p=np.arange(24_000)), "p", "bins='p="),
-        (CORNERS.assign(essay="x" * 1_000_001), "g", "--exclude essay"),
+        (CORNERS.assign(essay="x" * 1_000_001), "g", "exclude='essay'"),
     ]:
         with pytest.raises(fs.InputError, match=cause):
             fs.profile(frame, fs.Spec(label="y", favorable=1, protected=protected))

@@ -10,9 +10,9 @@ from fairast_scale.schema.groups import group_name
 def lay_out(result: Mapping[str, Any]) -> Document:
     rates, size = result["base_rates"], result["cartesian_size"]
     findings = [
-        f"The label is favourable for {percent(rates['unprivileged'])} of unprivileged people and "
-        f"{percent(rates['privileged'])} of privileged people: a disparate impact of "
-        f"{number(result['disparate_impact'])}, where 1 is parity."
+        f"The label is favourable for {percent(rates['unprivileged'])} of people in the unprivileged groups and "
+        f"{percent(rates['privileged'])} in the privileged ones. The first rate over the second, the disparate impact, "
+        f"is {number(result['disparate_impact'])}; at 1 they would be equal."
     ]
     if (worst := result["worst_group"]) and len(result["groups"]) > 2:
         findings.append(
@@ -21,8 +21,9 @@ def lay_out(result: Mapping[str, Any]) -> Document:
         )
     columns = [(name, c["kind"], f"{c['unique']:,}", f"{c['missing']:,}") for name, c in result["columns"].items()]
     facts = (
-        f"Class balance (favourable to unfavourable): {number(result['class_balance'])}. "
-        f"Cartesian size: {f'{size:,}' if size < 10**12 else f'over 10^{len(str(size)) - 1}'}."
+        f"Class balance: {number(result['class_balance'])} favourable labels for each unfavourable one. "
+        f"Cartesian size, the combinations of values that the columns allow: "
+        f"{f'{size:,}' if size < 10**12 else f'over 10^{len(str(size)) - 1}'}."
     )
     sections = [
         groups_section(result["groups"]),

@@ -40,74 +40,81 @@ class GroupProfile(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Profile(Result):
+    """What a table holds, and how often each group has the favourable label."""
+
     kind: ClassVar[str] = "profile"
 
     class_balance: float
+    """Favourable labels for each unfavourable one."""
     disparate_impact: float
+    """The unprivileged groups' base rate over the privileged groups'."""
     base_rates: Mapping[str, float]
+    """The share of favourable labels on each side."""
     worst_group: Mapping[str, Any] | None
     """The judged group with the lowest base rate, and that rate over the highest judged one."""
     cartesian_size: int
+    """The product of the columns' distinct counts."""
     columns: Mapping[str, ColumnProfile]
     groups: tuple[GroupProfile, ...]
     features: tuple[str, ...]
     left_out: Mapping[str, str]
+    """Why each other column is no feature."""
 
     def records(self) -> list[dict[str, Any]]:
         return [{"column": name, **plain(column)} for name, column in self.columns.items()]
 
 
 def profile_table(table: Table, spec: Spec) -> Profile:
-    survey = table.scan(columns_in_use(table, spec), lambda snapshot: LabelSummary.take(table, snapshot, spec))
+    summary = table.scan(columns_in_use(table, spec), lambda snapshot: LabelSummary.take(table, snapshot, spec))
     return Profile(
         source=table.name,
-        rows=survey.census.rows,
-        rows_used=survey.rows_used,
-        excluded=survey.excluded,
-        notes=tuple(survey.notes),
+        rows=summary.census.rows,
+        rows_used=summary.rows_used,
+        excluded=summary.excluded,
+        notes=tuple(summary.notes),
         settings=spec.to_dict(),
-        class_balance=survey.class_balance,
-        disparate_impact=survey.disparate_impact,
-        base_rates={name: survey.base_rate(side) for side, name in _SIDES.items()},
-        worst_group=_worst_group(survey),
-        cartesian_size=min(survey.cartesian_size, _LARGEST_SIZE),
-        columns={name: _column(survey, name) for name in survey.census.columns},
-        groups=group_profiles(survey),
-        features=tuple(survey.roles.features),
-        left_out=survey.roles.left_out,
+        class_balance=summary.class_balance,
+        disparate_impact=summary.disparate_impact,
+        base_rates={name: summary.base_rate(side) for side, name in _SIDES.items()},
+        worst_group=_worst_group(summary),
+        cartesian_size=min(summary.cartesian_size, _LARGEST_SIZE),
+        columns={name: _column(summary, name) for name in summary.census.columns},
+        groups=group_profiles(summary),
+        features=tuple(summary.roles.features),
+        left_out=summary.roles.left_out,
     )
 
 
-def group_profiles(survey: LabelSummary) -> tuple[GroupProfile, ...]:
-    rows, judged = survey.counts.sum(axis=1), survey.judged
+def group_profiles(summary: LabelSummary) -> tuple[GroupProfile, ...]:
+    rows, judged = summary.counts.sum(axis=1), summary.judged
     return tuple(
         GroupProfile(
-            values=survey.groups.values(group),
+            values=summary.groups.values(group),
             rows=int(rows[group]),
             base_rate=float(rate),
-            side=_SIDES.get(survey.sides[group]),
+            side=_SIDES.get(summary.sides[group]),
             large_enough=bool(judged[group]),
         )
-        for group, rate in enumerate(divide(survey.counts[:, 1], rows))
+        for group, rate in enumerate(divide(summary.counts[:, 1], rows))
     )
 
 
-def _column(survey: LabelSummary, name: str) -> ColumnProfile:
-    facts, kind = survey.census.columns[name], survey.roles.kinds[name]
+def _column(summary: LabelSummary, name: str) -> ColumnProfile:
+    facts, kind = summary.census.columns[name], summary.roles.kinds[name]
     unique, missing = facts.spellings if kind == IDENTIFIER else facts.unique, facts.missing
-    for levels in survey.census.cells.levels:
+    for levels in summary.census.cells.levels:
         if levels.column == name and not levels.reader.bins:
-            unique, missing = len(levels.values), survey.census.rows - sum(levels.rows)
+            unique, missing = len(levels.values), summary.census.rows - sum(levels.rows)
     return ColumnProfile(kind=kind, unique=unique, missing=missing)
 
 
-def _worst_group(survey: LabelSummary) -> dict[str, Any] | None:
-    judged = np.flatnonzero(survey.judged)
+def _worst_group(summary: LabelSummary) -> dict[str, Any] | None:
+    judged = np.flatnonzero(summary.judged)
     if len(judged) < 2:
         return None
-    rates = survey.counts[judged, 1] / survey.counts[judged].sum(axis=1)
+    rates = summary.counts[judged, 1] / summary.counts[judged].sum(axis=1)
     return {
-        "values": survey.groups.values(judged[rates.argmin()]),
-        "against": survey.groups.values(judged[rates.argmax()]),
+        "values": summary.groups.values(judged[rates.argmin()]),
+        "against": summary.groups.values(judged[rates.argmax()]),
         "ratio": float(divide(rates.min(), rates.max())),
     }
