@@ -144,11 +144,13 @@ class ScoredTable(View):
             summaries: list[_Summary] = compute([task(getitem, each, 1) for each in found], "Scoring")
             for at, source in enumerate(each for each in model.inputs if each.categories is not None):
                 source.check_known(*np.sum([each.known[at] for each in summaries], axis=0))
+            added = max(summaries, key=lambda each: each.rows).schema
+            attach = partial(task, _attach, schema=added)
             parts = [
-                task(_attach, each, part) if isinstance(part, Delayed) else task(_attach, each, part=part)
+                attach(each, part) if isinstance(part, Delayed) else attach(each, part=part)
                 for part, each in zip(whole.parts, found, strict=True)
             ]
-            fields = {each.name: each for each in (*whole.schema, *max(summaries, key=lambda each: each.rows).schema)}
+            fields = {each.name: each for each in (*whole.schema, *added)}
             snapshot = Snapshot(pa.schema([fields[name] for name in columns], whole.schema.metadata), parts)
             snapshot.part_rows = [each.rows for each in summaries]
             yield snapshot
@@ -176,7 +178,7 @@ def _score(
         decided = model.decide_part(rows, earlier)
         columns = {score: decided.scores, **{name: decided.favorable.view(np.int8) for name in others}}
     else:
-        columns = {score: model.scores(rows) if len(rows) else np.zeros(0, np.float32)}
+        columns = {score: model.scores(rows) if len(rows) else np.zeros(0)}
     if RAW_SCORE in others:
         columns[RAW_SCORE] = model.raw_scores(rows) if len(rows) else np.zeros(0)
     added = pa.table({name: np.ascontiguousarray(cells) for name, cells in columns.items()})
@@ -184,17 +186,19 @@ def _score(
     return Stored(added, spill), _Summary(len(rows), added.schema, known)
 
 
-def _attach(found: tuple[Stored, _Summary], part: Part) -> _ScoredPart:
-    return _ScoredPart(part, found[0])
+def _attach(found: tuple[Stored, _Summary], part: Part, schema: pa.Schema) -> _ScoredPart:
+    return _ScoredPart(part, found[0], schema)
 
 
 @dataclass(frozen=True)
 class _ScoredPart:
     part: Part
     added: Stored
+    schema: pa.Schema
+    """An empty part cannot know the precision of the model's scores."""
 
     def __call__(self, columns: Sequence[str]) -> pa.Table:
-        added = self.added.open()
+        added = self.added.open().cast(self.schema)
         own = [name for name in columns if name not in added.column_names]
         rows = self.part(own) if own else added.select([])
         for name in columns:
