@@ -51,6 +51,12 @@ def _is_coded_text(cells: pa.ChunkedArray) -> bool:
     return coded and not any(chunk.dictionary.null_count for chunk in cells.chunks)
 
 
+def with_plain_text(rows: pa.Table) -> pa.Table:
+    """Free text from its dictionaries and give it one type, so that the rows can be joined with another part's."""
+    plain = [each.with_type(pa.large_string()) if is_text(each.type) else each for each in rows.schema]
+    return rows.cast(pa.schema(plain, rows.schema.metadata))
+
+
 def no_columns(n_rows: int) -> pa.Table:
     return pa.table({"": pa.nulls(n_rows)}).select([])
 

@@ -7,13 +7,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 from dask.delayed import Delayed
 
 from fairast_connectors.aggregation import GroupBy, Totals, columns_of
-from fairast_connectors.columns import is_text
+from fairast_connectors.columns import is_text, with_plain_text
 from fairast_connectors.runtime.errors import SnapshotLost, unknown_name
 from fairast_connectors.runtime.tasks import compute, reduce_tree, task
 from fairast_connectors.text.inference import TEXT, TextStats, conventions, convert, describe, merge
@@ -79,6 +80,14 @@ class Snapshot:
             for part, *extras in zip(self.parts, *each, strict=True)
         ]
 
+    def take(self, positions: Sequence[Any]) -> list[Delayed]:
+        """Defer reading the rows at some positions in each part, with text of one type. It needs `part_rows`."""
+        call = partial(_take_plain, self.schema.names)
+        return [
+            task(call, part, at, size) if isinstance(part, Delayed) else task(partial(call, part), at, size)
+            for part, at, size in zip(self.parts, positions, self.part_rows, strict=True)
+        ]
+
     def through(self, wrap: Callable[..., Part], **settings: Any) -> Snapshot:
         """Return the same state, with each part read through ``wrap(part, **settings)``. Nothing is pushed down."""
         parts = [
@@ -125,6 +134,19 @@ class _Annotated:
 
     def __call__(self, columns: Sequence[str]) -> pa.Table:
         return self.notation.attach(self.part(columns))
+
+    def take(self, columns: Sequence[str], positions: Any, n_rows: int) -> pa.Table:
+        return self.notation.attach(take_from(self.part, columns, positions, n_rows))
+
+
+def take_from(part: Part, columns: Sequence[str], positions: Any, n_rows: int) -> pa.Table:
+    """Read some of a part's ``n_rows`` rows. A part that can skip the others has a method ``take``."""
+    take = getattr(part, "take", None)
+    return take(columns, positions, n_rows) if take else part(columns).take(positions)
+
+
+def _take_plain(columns: Sequence[str], part: Part, positions: Any, n_rows: int) -> pa.Table:
+    return with_plain_text(take_from(part, columns, positions, n_rows))
 
 
 class _Call:

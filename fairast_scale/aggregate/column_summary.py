@@ -91,7 +91,9 @@ def _summarise_text(
     values, is_word = read_numbers(rows, column, missing)
     is_value = ~np.isnan(values)
     distinct = sorted_distinct(values if is_value.all() else values[is_value]) + 0.0
-    keys = hash_spellings(rows.filter(is_value), column) if by_spelling else distinct.view(np.uint64)
+    keys = distinct.view(np.uint64)
+    if by_spelling:
+        keys = hash_spellings(rows if is_value.all() else rows.filter(is_value), column)
     summary = ColumnSummary.of(0, int(counts.sum(where=is_value)), distinct)
     if is_value.all():
         return summary, ValueKeys(keys)

@@ -50,10 +50,12 @@ class TableStats:
 
 
 def summarise_table(
-    snapshot: Snapshot, spec: Spec, columns: Sequence[str], count_by: Sequence[str], exact: bool = True
+    snapshot: Snapshot, spec: Spec, columns: Sequence[str], count_by: Sequence[str | LevelReader], exact: bool = True
 ) -> TableStats:
     """Summarise ``columns`` and count rows by ``count_by``. Without ``exact``, a large table is not shuffled."""
-    counting = CountBy([LevelReader.of(column, spec) for column in dict.fromkeys(count_by)])
+    readers = [LevelReader.of(each, spec) if isinstance(each, str) else each for each in count_by]
+    keys = {reader.column: reader for reader in readers}
+    counting = CountBy(list(keys.values()))
     missing = {column: tokens(spec.missing_in(column)) for column in columns}
     n_parts = len(snapshot.parts)
     exact = exact or n_parts * rows_per_part(len(columns)) <= EXACT_ROWS
@@ -62,9 +64,9 @@ def summarise_table(
         if exact
         else DistinctSketch(max(4_096, SKETCH_KEYS // max(len(columns), 32)))
     )
-    codes = {*count_by, *spec.protected, *spec.categorical, spec.id, *filter(ID_NAME.search, columns)}
+    codes = {*keys, *spec.protected, *spec.categorical, spec.id, *filter(ID_NAME.search, columns)}
     parts = snapshot.map(
-        _summarise_part, [*columns, *count_by], missing=missing, codes=codes, counting=counting, counter=counter
+        _summarise_part, [*columns, *keys], missing=missing, codes=codes, counting=counting, counter=counter
     )
     totals = reduce_tree(partial(_merge, counting=counting), [task(getitem, part, -1) for part in parts])
     (part_rows, summaries, grouped), counts = compute([totals, counter.counts(parts)], "Profiling")
@@ -73,7 +75,7 @@ def summarise_table(
     for at, (column, summary) in enumerate(zip(columns, summaries, strict=True)):
         # An estimate can exceed the rows.
         distinct = [min(count, rows - summary.missing) for count in counts[at :: len(columns)]]
-        is_free = column not in (*count_by, *spec.categorical, spec.id)
+        is_free = column not in (*keys, *spec.categorical, spec.id)
         facts[column] = _column_stats(summary, distinct, rows, is_free)
         notes += _word_notes(column, summary, facts[column], rows) if is_free else []
     return TableStats(part_rows, facts, counting.finalize(grouped), notes, exact)

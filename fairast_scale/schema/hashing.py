@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairast_connectors.text.notation import Notation
+from fairast_connectors.text.numbers import cast_counts
 from fairast_scale.arrays import Codes, Floats, Keys
 from fairast_scale.schema.values import factorize, is_text, numbers, parse_numbers, read_numbers, trimmed, value_type
 
@@ -95,6 +96,8 @@ def _hash_plain(rows: pa.Table, column: str, as_words: str = "e") -> Keys:
         cells = cells.cast(kind).cast(pa.large_string())
     elif not is_text(kind):
         return hash_numbers(numbers(rows, column))
+    if not pa.types.is_dictionary(cells.type) and (counts := cast_counts(cells.combine_chunks())) is not None:
+        return hash_numbers(counts.cast(pa.float64()).to_numpy(zero_copy_only=False))
     codes, distinct = factorize(cells)
     texts = trimmed(distinct, column)
     values = parse_numbers(texts)

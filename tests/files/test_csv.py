@@ -2,7 +2,9 @@ import csv
 import gzip
 import io
 from datetime import UTC, date, datetime
+from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -10,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairast_scale as fs
-from fairast_connectors.files.delimited import blocks, table
+from fairast_connectors.files import memory
+from fairast_connectors.files.delimited import blocks
 from fairast_connectors.runtime.tasks import compute
 from tests.support import fairast, shared
 
@@ -139,12 +142,26 @@ def test_blocks_never_split_a_quoted_cell(read, small_blocks, name, rows):
     assert list(zip(*found.to_pydict().values(), strict=True)) == rows
 
 
+@pytest.mark.parametrize("odd", ["", "\n", ",\n", '"x\ny",0\n'])
+def test_rows_are_taken_by_position_whatever_lies_between_them(read, small_blocks, odd):
+    loans = read("a,b\n" + "".join(f"r{at}, {at}\n" + odd * (at % 9 == 0) for at in range(60)).strip())
+
+    def every_other(snapshot):
+        parts = compute(snapshot.map(pa.Table.to_pylist, ["a", "b"]), "Reading")
+        snapshot.part_rows = list(map(len, parts))
+        return parts, compute(snapshot.take([np.arange(0, len(each), 2) for each in parts]), "")
+
+    with patch.object(memory, "KEPT_BYTES", 0):
+        parts, taken = loans.scan(["a", "b"], every_other)
+    assert [each.to_pylist() for each in taken] == [each[::2] for each in parts]
+
+
 def test_a_quote_inside_a_bare_cell_is_text(read, small_blocks):
     assert read("a,b\n" + '5" disk,"x\ny"\n' * 50).to_arrow().to_pylist() == [{"a": '5" disk', "b": "x\ny"}] * 50
 
 
 def test_a_large_file_is_read_again_for_every_pass(read, small_blocks, monkeypatch):
-    monkeypatch.setattr(table, "KEPT_BYTES", 0)
+    monkeypatch.setattr(memory, "KEPT_BYTES", 0)
     assert column(read, [f"{at},5" for at in range(50)]).to_pylist() == [at + 0.5 for at in range(50)]
 
 

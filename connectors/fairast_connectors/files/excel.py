@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
@@ -82,9 +83,9 @@ def _choose_sheet(workbook: Any, wanted: str | None, file: File) -> Any:
     if wanted is not None:
         for each in sheets:
             if each.name.strip().casefold() == wanted.strip().casefold():
-                return workbook.get_sheet_by_name(each.name)
+                return _load(workbook, each.name)
         raise unknown_name("sheet", wanted, [each.name for each in sheets])
-    visible = [workbook.get_sheet_by_name(each.name) for each in sheets if each.visible == SheetVisibleEnum.Visible]
+    visible = [_load(workbook, each.name) for each in sheets if each.visible == SheetVisibleEnum.Visible]
     filled = [each for each in visible if each.height]
     if len(filled) > 1:
         names = listing(repr(each.name) for each in filled)
@@ -92,6 +93,16 @@ def _choose_sheet(workbook: Any, wanted: str | None, file: File) -> Any:
     if not filled:
         raise InputError(f"{file.url} is empty, or its sheets are hidden. Name a hidden one with --sheet.")
     return filled[0]
+
+
+def _load(workbook: Any, name: str) -> Any:
+    from python_calamine import CalamineError
+
+    try:
+        return workbook.get_sheet_by_name(name, load_merged_cells=True)
+    except (TypeError, CalamineError):  # Earlier releases lack the keyword, and ODS files the feature.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            return workbook.get_sheet_by_name(name)
 
 
 def _line(number: int, cells: Sequence[Any]) -> Line:

@@ -36,12 +36,25 @@ def cast_plain(texts: pa.Array) -> tuple[pa.Array, str | None] | None:
         values = _cast(texts, marks)
     except pa.ArrowInvalid:
         return None
-    numbers = values.to_numpy(zero_copy_only=False)
-    if max(np.fmax.reduce(numbers, initial=0), -np.fmin.reduce(numbers, initial=0)) >= LARGEST_EXACT:
+    if (np.abs(values.to_numpy(zero_copy_only=False)) >= LARGEST_EXACT).any():
         return None
     if not marks:
         return values, None
     return (values, marks[0]) if _shows_mark(texts[:_PROBE], marks[0]) or _shows_mark(texts, marks[0]) else None
+
+
+def cast_counts(texts: pa.Array) -> pa.Array | None:
+    """Read cells as integers if each is exactly how an integer of up to 15 digits is written, without a sign."""
+    content = raw_bytes(texts)
+    if not len(content) or content.min() < ord("0") or content.max() > ord("9"):
+        return None
+    try:
+        integers = texts.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+    values = integers.drop_null().to_numpy()
+    n_digits = len(values) + sum(np.count_nonzero(values >= 10**power) for power in range(1, len(str(values.max()))))
+    return integers if n_digits == len(content) and values.max() < LARGEST_EXACT else None
 
 
 def _cast(texts: pa.Array, marks: list[str]) -> pa.Array:

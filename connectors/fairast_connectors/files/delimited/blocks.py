@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
@@ -18,7 +20,7 @@ from fairast_connectors.files.spool import spooled
 from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_connectors.runtime.tasks import cancelled
 from fairast_connectors.table import rows_per_part
-from fairast_connectors.text.strings import tidy_rows
+from fairast_connectors.text.strings import raw_bytes, tidy_rows
 
 LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES = 4 << 20, 32 << 20
 
@@ -45,14 +47,25 @@ class CsvBlock:
             stream.seek(self.start) if layout.text.seekable else stream.read(self.start)
             return bytes(stream.read(self.size))
 
-    def cells(self, columns: Sequence[str]) -> pa.Table:
+    def lines(self, positions: Any, n_rows: int) -> bytes | None:
+        """Return the text of some of the block's ``n_rows`` rows, unless its rows and its lines differ."""
+        content = self.read()
+        content += b"" if content.endswith(b"\n") else b"\n"
+        offsets = np.concatenate([[0], np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n")) + 1])
+        if len(offsets) != n_rows + 1:
+            return None
+        lines = pa.Array.from_buffers(pa.large_string(), n_rows, [None, pa.py_buffer(offsets), pa.py_buffer(content)])
+        return raw_bytes(lines.take(positions)).tobytes()
+
+    def cells(self, columns: Sequence[str], content: bytes | None = None) -> pa.Table:
         """Return those of the columns that the file has, and at least one, without blank rows."""
-        content, names = self.read(), dict.fromkeys(filter(None, self.layout.names))
-        self._refuse_non_rows(content)
+        names = dict.fromkeys(filter(None, self.layout.names))
+        if content is None:
+            self._refuse_non_rows(content := self.read())
         content = _unpadded(content, self.layout) if self.layout.padded else content
         sources = {name: name.removesuffix(AS_STORED) for name in columns if name.removesuffix(AS_STORED) in names}
         spelled = self._parse(content, list(dict.fromkeys(sources.values())) or list(names)[:1])
-        if b'"' in content and content.count(b"\n") > len(spelled):
+        if b'"' in content and np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")) > len(spelled):
             self._refuse_runaway_quote(content)
         rows = tidy_rows(spelled)
         if (blank := _blank_rows(rows)) is not None and rows.num_columns < len(names):
@@ -78,7 +91,11 @@ class CsvBlock:
                 csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 2),
                 csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=skip_blank),
                 csv.ConvertOptions(
-                    column_types=types, include_columns=columns, null_values=[""], strings_can_be_null=True
+                    column_types=types,
+                    include_columns=columns,
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=not content.isascii(),
                 ),
             )
         except pa.ArrowInvalid:
@@ -137,19 +154,23 @@ def cut(layout: CsvLayout) -> list[CsvBlock]:
 
 
 def _stream(layout: CsvLayout) -> Iterator[memoryview]:
-    size, position = block_bytes(layout), layout.start
+    size, position, rest = block_bytes(layout), layout.start, b""
     with layout.text.open() as stream:
         stream.read(layout.start)
-        content = stream.read(size)
-        while more := stream.read(size):
+        while len(more := stream.read(size)) == size:
             if cancelled():
                 raise RunError("The run was cancelled.")
+            content = rest + more
             if end := _last_row_end(content, layout):
                 yield memoryview(content)[:end]
             elif len(content) > MAX_ROW_BYTES:
                 raise layout.text.fault(position, _UNCLOSED)
-            content, position = content[end:] + more, position + end
-        yield memoryview(content)
+            rest, position = content[end:], position + end
+            if end and layout.text.seekable:
+                # Reading the rest again spares a copy of the next block.
+                rest = b""
+                stream.seek(position)
+        yield memoryview(rest + more)
 
 
 def _last_row_end(content: bytes, layout: CsvLayout) -> int:

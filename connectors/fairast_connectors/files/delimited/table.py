@@ -14,17 +14,15 @@ from fairast_connectors.columns import AS_STORED, no_columns
 from fairast_connectors.files.delimited.blocks import CsvBlock, block_bytes, cut, is_one_block
 from fairast_connectors.files.delimited.layout import CsvOptions, read_layout
 from fairast_connectors.files.folders import Partitions, absence_note, inspect_each, pack
+from fairast_connectors.files.memory import remembering
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.runtime.locations import File
-from fairast_connectors.runtime.tasks import compute, persist, task
-from fairast_connectors.table import Held, Part, Snapshot, Table
+from fairast_connectors.runtime.tasks import compute, task
+from fairast_connectors.table import Snapshot, Table
 from fairast_connectors.text.notation import Notation
 
 if TYPE_CHECKING:
     from fairast_connectors.where import Condition
-
-KEPT_BYTES = 128 << 20
-"""Up to this size, the files are parsed once for all passes."""
 
 
 class DelimitedTable(Table):
@@ -57,9 +55,7 @@ class DelimitedTable(Table):
 
     @contextmanager
     def open(self, columns: Sequence[str]) -> Iterator[Snapshot]:
-        parts: Sequence[Any] = self._parts
-        if sum(block.size for part in parts for block in part.blocks) <= KEPT_BYTES:
-            parts = persist([task(_hold, part=part, columns=columns) for part in parts], "Reading")
+        parts = remembering(self._parts)
         folders = {each.name: each.type for each in self._partitions.schema if each.name not in self._in_files}
         yield Snapshot(pa.schema({name: folders.get(name, pa.large_string()) for name in columns}), parts)
 
@@ -70,19 +66,25 @@ class _CsvPart:
     constants: Sequence[Mapping[str, pa.Scalar]]
 
     def __call__(self, columns: Sequence[str]) -> pa.Table:
-        pieces = []
-        for block, constants in zip(self.blocks, self.constants, strict=True):
-            rows = block.cells(columns)
-            for name in set(columns) - set(rows.column_names):
-                rows = rows.append_column(name, pa.repeat(constants.get(name, pa.scalar(None, pa.string())), len(rows)))
-            pieces.append(rows.select(columns))
+        return self._join([block.cells(columns) for block in self.blocks], columns)
+
+    def take(self, columns: Sequence[str], positions: Any, n_rows: int) -> pa.Table:
+        """Parse only the wanted lines, where each line is a row."""
+        lines = self.blocks[0].lines(positions, n_rows) if len(self.blocks) == 1 else None
+        return (
+            self(columns).take(positions)
+            if lines is None
+            else self._join([self.blocks[0].cells(columns, lines)], columns)
+        )
+
+    def _join(self, pieces: list[pa.Table], columns: Sequence[str]) -> pa.Table:
         if not columns:
             return no_columns(sum(map(len, pieces)))
+        for at, constants in enumerate(self.constants):
+            for name in set(columns) - set(pieces[at].column_names):
+                filler = pa.repeat(constants.get(name, pa.scalar(None, pa.string())), len(pieces[at]))
+                pieces[at] = pieces[at].append_column(name, filler)
         # One file may hold as codes what another holds as plain text.
         types = {name: {piece.schema.field(name).type for piece in pieces} for name in columns}
         schema = pa.schema({name: kinds.pop() if len(kinds) == 1 else pa.string() for name, kinds in types.items()})
-        return pa.concat_tables(piece.cast(schema) for piece in pieces).combine_chunks()
-
-
-def _hold(part: Part, columns: Sequence[str]) -> Held:
-    return Held(part(columns))
+        return pa.concat_tables(piece.select(columns).cast(schema) for piece in pieces).combine_chunks()
