@@ -3,6 +3,7 @@
 from fairast_scale.algorithms.card import Card
 from fairast_scale.algorithms.contract import Algorithm, PostProcessor, Scorer
 from fairast_scale.algorithms.inprocess.adversarial_debiasing import AdversarialDebiasing
+from fairast_scale.algorithms.inprocess.constrained_boosting import ConstrainedBoosting
 from fairast_scale.algorithms.inprocess.exponentiated_gradient import ExponentiatedGradient
 from fairast_scale.algorithms.inprocess.fairness_constraints import FairnessConstraints
 from fairast_scale.algorithms.inprocess.gerry_fair import GerryFair
@@ -41,4 +42,5 @@ CATALOGUE: tuple[type[Algorithm], ...] = (
     RejectOption,
     ThresholdOptimizer,
     IndFair,
+    ConstrainedBoosting,
 )

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fairast_scale.algorithms.data import NEVER_HELD_OUT, State
+from fairast_scale.algorithms.data import State
 from fairast_scale.algorithms.lightgbm_api import Booster, Dataset
 from fairast_scale.algorithms.newton import log_loss, sigmoid
 from fairast_scale.algorithms.trees import join_trees, read_trees
@@ -76,10 +76,10 @@ class FoldBoosters:
 
     def __init__(self, x: Floats, fold: Codes, settings: TreeSettings) -> None:
         binned, params = settings.binned(x), settings.params(*x.shape)
-        folds = np.unique(fold[fold != NEVER_HELD_OUT])
+        folds = range(fold.max() + 1)
         self.fitted = [np.flatnonzero(fold != each) for each in folds]
         self.held_out = [np.flatnonzero(fold == each) for each in folds]
-        self.boosters = [
+        self._boosters = [
             Booster(binned.subset(own), binned.subset(others), params=params)
             for own, others in zip(self.fitted, self.held_out, strict=True)
         ]
@@ -88,18 +88,30 @@ class FoldBoosters:
     def grow(self, derivatives: Callable[[int, Floats], tuple[Floats, Floats]]) -> None:
         """Add a round. ``derivatives`` is given a booster's number, and its sums on its own rows."""
         self._checkpoint()
-        for at, booster in enumerate(self.boosters):
+        for at, booster in enumerate(self._boosters):
             booster.grow(*derivatives(at, booster.sums(0)))
-        self._tree_counts.append([booster.n_trees for booster in self.boosters])
+        self._tree_counts.append([booster.n_trees for booster in self._boosters])
 
     def held_out_sums(self) -> Floats:
         """Return the sums of the rows of `held_out`, one fold after another."""
-        return np.concatenate([booster.sums(1) for booster in self.boosters])
+        return np.concatenate([booster.sums(1) for booster in self._boosters])
 
-    def trees(self) -> Callable[[int], list[list[State]]]:
-        """Return a function that gives each booster's trees after so many rounds."""
-        dumps = [read_trees(booster.dump()) for booster in self.boosters]
-        return lambda rounds: [trees[:n] for trees, n in zip(dumps, self._tree_counts[rounds], strict=True)]
+    def sums_by_fold(self) -> Floats:
+        """Return every booster's sum for every row."""
+        sums = np.empty((len(self._boosters), len(self.fitted[0]) + len(self.held_out[0])), np.float32)
+        for own, booster, fitted, held_out in zip(sums, self._boosters, self.fitted, self.held_out, strict=True):
+            own[fitted], own[held_out] = booster.sums(0), booster.sums(1)
+        return sums
+
+    def trees(self, rounds: int) -> list[list[State]]:
+        """Return each booster's trees after so many rounds."""
+        counts = self._tree_counts[rounds]
+        return [read_trees(booster.dump())[:n] for booster, n in zip(self._boosters, counts, strict=True)]
+
+
+def held_out_of(by_fold: Floats, fold: Codes) -> Floats:
+    """From values indexed [fold's model, row], pick for each row that of the model which left it out, if one did."""
+    return by_fold[fold, np.arange(len(fold))]
 
 
 def average(forests: Sequence[Sequence[State]], scale: float = 1.0, bias: float = 0.0) -> State:
@@ -111,23 +123,21 @@ def boost_by_fold(
 ) -> tuple[list[list[State]], Floats]:
     """Boost from the log-odds ``start`` until the held-out loss stops falling.
 
-    Return each fold's trees, and the new log-odds, which are held-out ones for every row of a fold.
+    Return each fold's trees, and their sums for all the rows.
     """
     boosters = FoldBoosters(x, fold, settings)
-    held_out = np.concatenate(boosters.held_out)
+    held_out, start = np.concatenate(boosters.held_out), start.astype(np.float32)
     starts, labels = ([each[own] for own in boosters.fitted] for each in (start, y))
     held_start, held_y = start[held_out], y[held_out]
-    losses, logits = [float(log_loss(held_start, held_y)[0].mean())], start.copy()
+    losses, best = [float(log_loss(held_start, held_y)[0].mean())], boosters.sums_by_fold()
     for _ in range(settings.overrides.get("num_iterations", MAX_ROUNDS)):
         boosters.grow(lambda at, sums: _log_loss_derivatives(starts[at] + sums, labels[at]))
-        reached = held_start + boosters.held_out_sums()
-        losses.append(float(log_loss(reached, held_y)[0].mean()))
+        losses.append(float(log_loss(held_start + boosters.held_out_sums(), held_y)[0].mean()))
         if losses[-1] < min(losses[:-1]):
-            logits[boosters.fitted[0]] = starts[0] + boosters.boosters[0].sums(0)
-            logits[held_out] = reached
+            best = boosters.sums_by_fold()
         if len(losses) > PATIENCE and min(losses) > (1 - _LEAST_GAIN) * min(losses[:-PATIENCE]):
             break
-    return boosters.trees()(int(np.argmin(losses))), logits
+    return boosters.trees(int(np.argmin(losses))), best
 
 
 def boost(x: Floats, y: Flags, weights: Floats | None, start: Floats, rounds: int, settings: TreeSettings) -> State:
@@ -141,5 +151,5 @@ def boost(x: Floats, y: Flags, weights: Floats | None, start: Floats, rounds: in
 
 
 def _log_loss_derivatives(logits: Floats, y: Flags) -> tuple[Floats, Floats]:
-    chance = sigmoid(logits.clip(-15, 15).astype(np.float32))
+    chance = sigmoid(logits.clip(-15, 15))
     return chance - y, chance * (1 - chance)

@@ -15,7 +15,7 @@ from fairast_connectors.runtime.errors import InputError
 from fairast_scale.algorithms.card import Card
 from fairast_scale.algorithms.data import NO_GROUP, Inputs, Layout, Rows
 from fairast_scale.algorithms.learners import Learner
-from fairast_scale.algorithms.problem import Problem
+from fairast_scale.algorithms.problem import Problem, TunedProblem
 from fairast_scale.arrays import Codes, Floats
 from fairast_scale.options import as_tuple
 from fairast_scale.stats.goal import Goal
@@ -69,10 +69,10 @@ class Estimator:
             judged=np.ones(rows.n_groups, bool),
             learner=Learner(self.estimator, self.random_state or 0),
             measure=measure,
-            aim=measure,
-            goal=None if self.tolerance is None else Goal(measure, self.tolerance),
             seed=self.random_state or 0,
         )
+        if self.tolerance is not None:
+            problem = TunedProblem(**vars(problem), goal=Goal(measure, self.tolerance))
         self.rule_ = self.solve(rows, problem.with_base(rows))
         return self
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fairast_connectors.runtime.errors import InputError
-from fairast_scale.algorithms.boosting import TreeSettings, average, boost, boost_by_fold
+from fairast_scale.algorithms.boosting import TreeSettings, average, boost, boost_by_fold, held_out_of
 from fairast_scale.algorithms.data import NEVER_HELD_OUT, State
 from fairast_scale.algorithms.newton import fit_logistic, linear, log_loss, logit, sigmoid
 from fairast_scale.algorithms.trees import join_trees, tree_logits
@@ -30,8 +30,8 @@ def _carry_on() -> None:
 @dataclass(frozen=True)
 class CrossFit:
     model: State
-    logits: Floats
-    """Of the training rows. For each row of a fold, from a model that has not seen it."""
+    by_fold: Floats
+    """Log-odds of the training rows, indexed [model fitted without that fold, row]."""
     without_first_fold: State
 
 
@@ -81,20 +81,23 @@ class Learner:
         """Fit a model and score its rows as if they were new. Return the learner too, with ``"auto"`` settled."""
         if self.model == "auto":
             plain, boosted = (replace(self, model=name).cross_fit(x, y, fold) for name in ("logistic", "boosting"))
-            return boosted if clearly_better(boosted[1].logits, plain[1].logits, y, fold) else plain
+            of_trees, of_line = (held_out_of(fit.by_fold, fold) for _, fit in (boosted, plain))
+            return boosted if clearly_better(of_trees, of_line, y, fold) else plain
         if self.model == "boosting":
             # The mean of the folds' models is as accurate as a further fit on all the rows.
             bias = float(logit(y.mean()))
-            forests, logits = boost_by_fold(x, y, fold, np.full(len(y), bias), self.trees)
-            return self, CrossFit(average(forests, bias=bias), logits, average(forests[:1], bias=bias))
-        model, others = self.fit(x, y), []
-        logits = raw_score(model, x)
-        # Beside so many rows, a linear model's few coefficients cannot flatter it.
-        if self.flexible or (fold != NEVER_HELD_OUT).all() or len(y) < 1000 * x.shape[1]:
-            for unseen in (fold == each for each in np.unique(fold[fold != NEVER_HELD_OUT])):
-                others.append(self.fit(x[~unseen], y[~unseen], near=model))
-                logits[unseen] = raw_score(others[-1], x[unseen])
-        return self, CrossFit(model, logits, others[0] if others else model)
+            forests, sums = boost_by_fold(x, y, fold, np.full(len(y), bias), self.trees)
+            return self, CrossFit(average(forests, bias=bias), bias + sums, average(forests[:1], bias=bias))
+        model = self.fit(x, y)
+        if not self.flexible and fold.max() == 0 and len(y) > 1000 * x.shape[1]:
+            # Beside so many rows, a linear model's few coefficients cannot flatter it.
+            return self, CrossFit(model, raw_score(model, x)[None], model)
+        others = [self.fit(x[fold != each], y[fold != each], near=model) for each in range(fold.max() + 1)]
+        by_fold = np.array([raw_score(other, x) for other in others])
+        if self.flexible:
+            # It may have memorised its own rows, so only its held-out scores say anything.
+            by_fold[:] = held_out_of(by_fold, fold)
+        return self, CrossFit(model, by_fold, others[0])
 
     def _fit_custom(self, x: Floats, y: Any, weights: Floats | None) -> Any:
         from sklearn.base import clone

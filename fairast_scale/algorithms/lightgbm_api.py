@@ -124,9 +124,10 @@ class Booster:
         self.n_trees = count.value
 
     def sums(self, dataset: int) -> Floats:
+        """Return the trees' sum for each row of a data set, in single precision, which is enough to fit more."""
         found = np.empty(self._datasets[dataset].n_rows)
         _call("BoosterGetPredict", self._handle, dataset, byref(c_int64()), found)
-        return found
+        return found.astype(np.float32)
 
     def dump(self) -> str:
         """Return the model in LightGBM's text format."""

@@ -17,8 +17,9 @@ Evaluation = tuple[float, Floats, Callable[[], Floats]]
 Step = Callable[[Floats, Floats, Floats], Floats]
 
 
-def sigmoid(z: Floats) -> Floats:
-    return 1 / (1 + np.exp(-np.clip(z, -500, 500)))
+def sigmoid(z: Any) -> Floats:
+    with np.errstate(over="ignore"):
+        return np.asarray(1 / (1 + np.exp(-z)))
 
 
 def logit(chance: Any) -> Floats:

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from fairast_scale.algorithms.boosting import shared
+from fairast_scale.algorithms.boosting import held_out_of, shared
 from fairast_scale.algorithms.calibration import fit_curve
 from fairast_scale.algorithms.data import NEVER_HELD_OUT, Fit, Layout, Rows, State
-from fairast_scale.algorithms.learners import CrossFit, Learner, raw_score, score
+from fairast_scale.algorithms.learners import BUILT_IN, CrossFit, Learner, raw_score, score
 from fairast_scale.algorithms.newton import sigmoid
-from fairast_scale.algorithms.thresholds import SortedScores, quantile_thresholds
+from fairast_scale.algorithms.thresholds import SortedScores, quantile_thresholds, smooth, threshold_for_share
 from fairast_scale.arrays import Codes, Flags, Floats, divide
 from fairast_scale.stats.goal import Goal, is_degenerate, lift
 from fairast_scale.stats.measures import Measure
@@ -36,6 +36,8 @@ class CrossFittedBase(Base):
     """The score of each row of a fold comes from a model that has not seen that fold."""
 
     fold: Codes
+    by_fold: Floats
+    """Log-odds, indexed [model fitted without that fold, row]."""
     without_first_fold: State
     overall: Floats
     """Its counts on the held-out rows, indexed [truth, decision]."""
@@ -49,12 +51,14 @@ class CrossFittedBase(Base):
         return float(lift(self.overall))
 
 
-def deal_folds(rows: Rows, layout: Layout) -> Codes:
-    """Cross-validate where rows are scarce. Where fits are costly, hold out one share and fit once."""
+def deal_folds(rows: Rows, layout: Layout, learner: Learner) -> Codes:
+    """Cross-validate where rows are scarce. Where our own fits are costly, hold out one share and fit once."""
     n_rows, n_features = len(rows), len(np.unique(layout.origin))
-    if n_rows > 200_000 or (n_rows > 20_000 and n_rows * n_features > 5_000_000):
+    if learner.model in BUILT_IN and (n_rows > 200_000 or (n_rows > 20_000 and n_rows * n_features > 5_000_000)):
         return np.where(rows.folds(4 if n_rows > 200_000 else 3) == 0, 0, NEVER_HELD_OUT).astype(np.int8)
-    return rows.folds(5 if n_rows < 10_000 and n_features < 100 else 3)
+    fold = np.unique(rows.folds(5 if n_rows < 10_000 and n_features < 100 else 3), return_inverse=True)[1]
+    # So few people may all fall in one fold.
+    return (fold if fold.any() else np.arange(n_rows) % 2).astype(np.int8)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,13 +75,10 @@ class Problem:
     """What the user asked for."""
     aim: Measure = Measure.SP
     """What this algorithm optimises: the same gap, or else a compatible one. Set by `aimed_at`."""
-    goal: Goal | None = None
     seed: int = 0
     base: Base = None  # type: ignore[assignment]  # Set by `with_base` before any algorithm sees the problem.
 
     def with_base(self, rows: Rows) -> Problem:
-        if self.goal is not None:
-            return TunedProblem(**vars(self)).with_base(rows)
         given = self.layout.score
         model = self.learner.fit(rows.x, rows.y) if given is None else fit_curve(rows.x, rows.y, given)
         return replace(self, base=Base(model, score(model, rows.x), 0.5))
@@ -117,16 +118,16 @@ class TunedProblem(Problem):
     base: CrossFittedBase = None  # type: ignore[assignment]
 
     def with_base(self, rows: Rows) -> TunedProblem:
-        fold, learner = deal_folds(rows, self.layout), self.learner
+        fold, learner = deal_folds(rows, self.layout, self.learner), self.learner
         if self.layout.score is None:
             learner, fit = learner.cross_fit(rows.x, rows.y, fold)
         else:
             curve = fit_curve(rows.x, rows.y, self.layout.score)
-            fit = CrossFit(curve, raw_score(curve, rows.x), curve)
-        scores = sigmoid(fit.logits)
+            fit = CrossFit(curve, np.tile(raw_score(curve, rows.x), (fold.max() + 1, 1)), curve)
+        scores = sigmoid(held_out_of(fit.by_fold, fold).astype(np.float64))
         cutoff = self.cutoff(rows, scores)
         overall = rows.counts(scores > cutoff, fold != NEVER_HELD_OUT).sum(axis=0)
-        base = CrossFittedBase(fit.model, scores, cutoff, fold, fit.without_first_fold, overall)
+        base = CrossFittedBase(fit.model, scores, cutoff, fold, fit.by_fold, fit.without_first_fold, overall)
         return replace(self, learner=learner, base=base)
 
     def aimed_at(self, aim: Measure) -> Self:
@@ -165,15 +166,13 @@ class TunedProblem(Problem):
 
     def cutoff(self, rows: Rows, scores: Floats) -> float:
         """Return the threshold that serves the goal's utility or approval rate."""
-        thresholds = quantile_thresholds(scores, 200 if self.goal.approval_rate is None else 2000)
-        counts = SortedScores(replace(rows, group=np.zeros(len(rows), np.int8)), scores).slot_counts(0, thresholds)
         if self.goal.approval_rate is not None:
-            return float(thresholds[np.abs(rate(counts, "selection_rate") - self.goal.approval_rate).argmin()])
+            return threshold_for_share(scores, self.goal.approval_rate)
+        thresholds = quantile_thresholds(scores, 200)
+        counts = SortedScores(replace(rows, group=np.zeros(len(rows), np.int8)), scores).slot_counts(0, thresholds)
         utility = np.nan_to_num(rate(counts, self.goal.utility))
-        if len(utility) > 100:
-            # The optimum is flat, so its raw position is mostly noise.
-            utility = np.convolve(np.pad(utility, 7, mode="edge"), np.bartlett(15), mode="valid")
-        return float(thresholds[utility.argmax()])
+        # The optimum is flat, so its raw position is mostly noise.
+        return float(thresholds[smooth(utility, 15).argmax()])
 
     def false_positive_cost(self, rows: Rows) -> float:
         if self.goal.utility == "accuracy":
@@ -196,9 +195,9 @@ class TunedProblem(Problem):
 
     def choose(self, counts: Floats) -> int:
         """Return the option that serves the goal best, from counts indexed [option, slot, truth, decision]."""
-        overall = counts.sum(axis=1)
-        unfit = is_degenerate(overall, self.base.lift)
+        overall, shortfall = counts.sum(axis=1), self.shortfall(counts)
+        unfit = is_degenerate(overall, self.base.lift, met=shortfall <= self.goal.tolerance)
         if self.goal.approval_rate is not None:
             miss = np.abs(rate(overall, "selection_rate") - self.goal.approval_rate)
             unfit = miss > max(APPROVAL_SLACK, miss.min())
-        return self.goal.order(self.shortfall(counts), rate(overall, self.goal.utility), unfit)[0]
+        return self.goal.order(shortfall, rate(overall, self.goal.utility), unfit)[0]

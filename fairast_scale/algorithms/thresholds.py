@@ -32,16 +32,31 @@ class SortedScores:
         return np.stack([self.slot_counts(slot, column) for slot, column in enumerate(thresholds.T)], axis=1)
 
 
-def quantile_thresholds(scores: Floats, most: int) -> Floats:
+def quantile_thresholds(scores: Floats, most: int, apart: float = 1e-9) -> Floats:
     """Return about ``most`` rising thresholds that cut the scores evenly, from `EVERYONE` to `NOBODY`.
 
-    Each lies midway between two scores that differ by more than rounding, so that the last bit
+    Each lies midway between two scores that are more than rounding ``apart``, so that the last bit
     of a score, which may depend on its batch, never decides.
     """
     ordered = np.sort(scores)
-    steps = np.flatnonzero(np.diff(ordered) > 1e-9)
+    steps = np.flatnonzero(np.diff(ordered) > apart)
     if len(steps) > most:
         # Finer towards the top, where a rare favourable outcome is decided.
         shares = np.concatenate([np.linspace(0, 1, most), 1 - np.geomspace(1e-4, 0.05, most // 8)])
         steps = steps[np.unique(np.searchsorted(steps, shares * len(ordered)).clip(max=len(steps) - 1))]
     return np.concatenate([[EVERYONE], (ordered[steps] + ordered[steps + 1]) / 2, [NOBODY]])
+
+
+def threshold_for_share(scores: Floats, share: float, apart: float = 1e-9) -> float:
+    """Return the threshold that the nearest possible share of the scores is above. Equal scores stay together."""
+    thresholds = quantile_thresholds(scores, len(scores), apart)
+    below = np.searchsorted(np.sort(scores), thresholds)
+    return float(thresholds[np.abs(below - (1 - share) * len(scores)).argmin()])
+
+
+def smooth(by_threshold: Floats, width: int) -> Floats:
+    """Return a triangular moving average over an odd ``width``, unless the thresholds are too few to be close."""
+    if len(by_threshold) <= 100:
+        return by_threshold
+    window = np.bartlett(width + 2)[1:-1]
+    return np.convolve(np.pad(by_threshold, width // 2, mode="edge"), window / window.sum(), mode="valid")

@@ -11,7 +11,7 @@ from fairast_scale.stats.gaps import spread, standard_errors, views
 from fairast_scale.stats.measures import Measure
 from fairast_scale.stats.rates import rate
 
-_ALLOWANCE, _SAFETY_ERRORS, _MOST_SAFETY = 0.6, 1.5, 0.25
+_ALLOWANCE, _SAFETY_ERRORS, _MOST_SAFETY = 0.8, 1.5, 0.25
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,9 @@ def is_constant(counts: Floats) -> Flags:
     return np.asarray(counts.sum(axis=-2).min(axis=-1) <= 1e-9 * counts.sum(axis=(-2, -1)))
 
 
-def is_degenerate(counts: Floats, baseline_lift: float) -> Flags:
-    """A model is degenerate if it is constant, or keeps under half of the baseline's lift over chance."""
-    return np.asarray(is_constant(counts) | (lift(counts) < baseline_lift / 2))
+def is_degenerate(counts: Floats, baseline_lift: float, met: bool | Flags = False) -> Flags:
+    """A model is degenerate if it is constant, or keeps under half of the baseline's lift over chance.
+
+    One that has ``met`` the tolerance need keep only a fifth: that may be what the tolerance costs.
+    """
+    return np.asarray(is_constant(counts) | (lift(counts) < baseline_lift / np.where(met, 5, 2)))

@@ -1,11 +1,13 @@
 """Small synthetic arrays with a planted bias, and the forms in which the oracles take them."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 from fairast_scale.algorithms.data import Layout, Rows
 from fairast_scale.algorithms.learners import Learner
-from fairast_scale.algorithms.problem import Problem
+from fairast_scale.algorithms.problem import Problem, TunedProblem
 from fairast_scale.stats.measures import Measure
 
 SIDES = {"unprivileged_groups": [{"g": 0}], "privileged_groups": [{"g": 1}]}
@@ -21,16 +23,16 @@ def planted(n=3000, seed=0, n_groups=2):
     return Rows(x=x, group=group, y=y, n_groups=n_groups)
 
 
-def problem_for(rows, measure=Measure.SP, goal=None):
+def problem_for(rows, measure=Measure.SP, goal=None, learner="logistic", score=None):
     width = rows.x.shape[1]
-    return Problem(
-        layout=Layout(np.arange(width), np.ones(width, bool), np.zeros(width, bool)),
+    kind = Problem if goal is None else partial(TunedProblem, goal=goal)
+    return kind(
+        layout=Layout(np.arange(width), np.ones(width, bool), np.zeros(width, bool), score),
         sides=(np.arange(rows.n_groups) >= rows.n_groups / 2).astype(int),
         judged=np.ones(rows.n_groups, bool),
-        learner=Learner(),
+        learner=Learner(learner),
         measure=measure,
         aim=measure,
-        goal=goal,
     ).with_base(rows)
 
 

@@ -9,8 +9,10 @@ import lightgbm
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
+from fairast_scale.algorithms.boosting import held_out_of
 from fairast_scale.algorithms.calibration import fit_curve
 from fairast_scale.algorithms.learners import Learner, raw_score, score
 from fairast_scale.algorithms.trees import check_trees, join_trees, read_trees, tree_logits
@@ -67,7 +69,10 @@ def test_auto_picks_trees_only_where_they_predict_better(rows, expected):
 def test_cross_fitted_scores_are_as_good_as_those_of_new_rows_and_no_better():
     rows, unseen = curved(ROWS), curved(planted(20_000, seed=1))
     _, fit = Learner("boosting", settings={"num_leaves": 31}).cross_fit(rows.x, rows.y, rows.folds(3))
-    held_out, new = log_loss(rows.y, 1 / (1 + np.exp(-fit.logits))), log_loss(unseen.y, score(fit.model, unseen.x))
+    held_out, new = (
+        log_loss(rows.y, expit(held_out_of(fit.by_fold, rows.folds(3)))),
+        log_loss(unseen.y, score(fit.model, unseen.x)),
+    )
     assert abs(held_out - new) < 0.04 < 0.1 < new - log_loss(rows.y, score(fit.model, rows.x))
 
 
