@@ -23,7 +23,7 @@ import numpy as np
 from fairast_connectors.runtime.errors import RunError
 from fairast_scale.arrays import Codes, Floats
 
-_FLOAT64, _ROW_MAJOR, _ALL_ROUNDS = 1, 1, -1
+_FLOAT64, _ROW_MAJOR, _ALL_ROUNDS, _CONTRIBUTIONS = 1, 1, -1, 3
 _OPENMP = b"libgomp.so.1"
 
 
@@ -136,3 +136,20 @@ class Booster:
             text = ctypes.create_string_buffer(size.value)
             _call("BoosterSaveModelToString", self._handle, 0, _ALL_ROUNDS, 0, c_int64(len(text)), byref(size), text)
         return text.value.decode()
+
+    def contributions(self, x: Floats) -> Floats:
+        """Return LightGBM's TreeSHAP values, indexed [row, column], with the expected sum in a last column."""
+        x, found = np.ascontiguousarray(x, np.float64), np.empty((len(x), x.shape[1] + 1))
+        rows, settings = (x, _FLOAT64, *x.shape, _ROW_MAJOR), _text({"num_threads": 1})
+        _call(
+            "BoosterPredictForMat",
+            self._handle,
+            *rows,
+            _CONTRIBUTIONS,
+            0,
+            _ALL_ROUNDS,
+            settings,
+            byref(c_int64()),
+            found,
+        )
+        return found
