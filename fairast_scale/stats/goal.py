@@ -12,6 +12,7 @@ from fairast_scale.stats.measures import Measure
 from fairast_scale.stats.rates import rate
 
 _ALLOWANCE, _SAFETY_ERRORS, _MOST_SAFETY = 0.8, 1.5, 0.25
+_LEAST_MARGIN = -0.5
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Goal:
         # The largest of k normal errors grows as the root of 2 log k.
         by_chance = _ALLOWANCE * np.sqrt(2 * np.log(max(errors.shape[-1], 2))) * errors
         safety = np.minimum(_SAFETY_ERRORS * errors, _MOST_SAFETY * self.tolerance / 2)
-        return np.asarray(np.minimum(safety, self.tolerance / 2 - by_chance).clip(min=-0.5))
+        return np.asarray(np.minimum(safety, self.tolerance / 2 - by_chance).clip(min=_LEAST_MARGIN))
 
     def shortfall(self, counts: Floats, margins: Floats | None = None) -> Floats:
         """Return the worst pair's distance from the optimum after `margins`, to hold against the tolerance."""
@@ -44,6 +45,12 @@ class Goal:
         high, low = np.fmax.reduce(values + widths, axis=-1), np.fmin.reduce(values - widths, axis=-1)
         gap = (1 - divide(low, high) if ratio else high - low).max(axis=-1)
         return np.where(np.isnan(spread(values)), np.nan, gap.clip(min=0))
+
+    def needs_mitigation(self, counts: Floats) -> bool:
+        """Tell whether the gap misses the tolerance even with twice the allowance for small groups."""
+        margins = self.margins(counts)
+        doubled = np.where(margins < 0, 2 * margins - self.tolerance / 2, margins).clip(min=_LEAST_MARGIN)
+        return bool(self.shortfall(counts, doubled) > self.tolerance)
 
     def order(self, distance: Floats, utility: Floats, degenerate: Flags) -> list[int]:
         """List options best first: within the tolerance by utility, the rest by distance, degenerate ones last."""

@@ -35,13 +35,20 @@ def gap(rows, rule, measure="SP"):
     return {"TPR": tpr, "FPR": fpr, "EO": (tpr + fpr) / 2}[measure].max()
 
 
+def unequal(n, seed, n_groups):
+    """Whatever their label, the lower groups have less of a feature that the label depends on."""
+    rows = planted(n, seed, n_groups)
+    y = rows.x[:, :3].sum(axis=1) + 1.5 * np.random.default_rng([seed, 1]).logistic(size=n) > 0
+    return replace(rows, y=y)
+
+
 @pytest.mark.parametrize("n_groups", [2, 4])
 @pytest.mark.parametrize("measure", ["SP", "EO", "TPR", "FPR"])
 def test_the_worst_pair_comes_near_the_tolerance_on_new_rows(measure, n_groups):
-    unseen = planted(60_000, 1, n_groups)
-    rule, base = solve(planted(12_000, 0, n_groups), measure, learner="boosting" if n_groups == 2 else "logistic")
-    assert gap(unseen, rule, measure) < 0.085 < 0.12 < gap(unseen, base, measure)
-    assert balanced_accuracy_score(unseen.y, rule.chance(unseen)) > 0.72
+    unseen = unequal(60_000, 1, n_groups)
+    rule, base = solve(unequal(16_000, 0, n_groups), measure, learner="boosting" if n_groups == 2 else "logistic")
+    assert gap(unseen, rule, measure) < 0.09 < 0.15 < gap(unseen, base, measure)
+    assert balanced_accuracy_score(unseen.y, rule.chance(unseen)) > 0.6
 
 
 def test_it_reaches_the_optimum_of_the_linear_program_over_all_blind_rules():
@@ -74,7 +81,7 @@ def test_the_frontier_trades_utility_for_the_gap_and_its_counts_hold_on_new_rows
 
 def test_only_people_whose_decision_changes_get_a_new_score():
     rows = planted(4000)
-    rule, base = solve(rows)
+    rule, base = solve(rows, learner="boosting")
     (scores, selected), before = rule.decide(rows), base.scores(rows)
     cutoff = rule.state["cutoff"]
     same = ((before > cutoff) == selected) & (np.abs(before - cutoff) > 0.05)

@@ -57,8 +57,7 @@ class ConstrainedBoosting(Scorer):
         scores = sigmoid(held_out_of(by_fold, problem.base.fold).astype(np.float64))
         cutoff, tolerance = problem.cutoff(rows, scores), problem.goal.tolerance
         counts = rows.counts(scores > cutoff, problem.base.held_out)
-        gap = float(problem.shortfall(counts))
-        if not gap > tolerance:
+        if not problem.goal.needs_mitigation(counts[np.flatnonzero(problem.judged)]):
             return Fit({"model": model, "cutoff": cutoff, "strength": {"tolerance": tolerance}}, counts)
 
         settings = _settings(rows, problem, learning_rate=self.learning_rate, **_TREES)
@@ -76,7 +75,7 @@ class ConstrainedBoosting(Scorer):
             return Fit({**state, "strength": {"tolerance": round(aimed_at, 3)}}, counts)
 
         chosen = options.best(problem, tolerance)
-        others = options.frontier(problem, chosen, gap)
+        others = options.frontier(problem, chosen, float(problem.shortfall(counts)))
         return replace(fit_of(chosen, tolerance), frontier=tuple(fit_of(*each) for each in others.items()))
 
     def _start(self, rows: Rows, problem: TunedProblem) -> tuple[State, Floats]:
