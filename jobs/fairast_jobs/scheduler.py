@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from fairast_connectors.output.files import check_apart
 from fairast_connectors.runtime.errors import InputError
 from fairast_jobs.history.journal import Journal
 from fairast_jobs.history.store import open_history
@@ -85,6 +86,7 @@ def keep_schedule(jobs: Sequence[Job], launcher: Launcher) -> None:
     for job in jobs:
         if sum(other.name == job.name for other in jobs) > 1:
             raise InputError(f"{job.path}: Another job is also named {job.name!r}. Give each its own 'name'.")
+    check_apart({f"The metrics_file of {job.name}": job.metrics_file.reveal() for job in jobs if job.metrics_file})
     timetables: list[Timetable] = []
     try:
         timetables += [Timetable(job, datetime.now(UTC)) for job in jobs]

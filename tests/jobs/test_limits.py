@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from pyarrow import csv
 
 import fairast_scale as fs
+from fairast_jobs.history.views import run_document
 from fairast_jobs.limits.bounds import Bounds
 from tests.jobs.support import run, save, write_job
 
@@ -83,6 +84,19 @@ def test_a_large_group_breaches_by_its_value_unless_significance_is_asked_for(tm
 
 def test_a_figure_is_not_rounded_onto_the_limit_that_it_is_past(tmp_path):
     assert "0.79997 for race=B" in check_of(tmp_path, races(A=(30_000, 40_000), B=(23_999, 40_000)))["message"]
+
+
+def test_a_disparity_that_no_limit_covers_is_named_beside_the_pass(tmp_path):
+    save(tmp_path, races(A=(920, 1000), B=(790, 1000)))
+    record = run(write_job(tmp_path, BY_RACE))
+    assert record["status"] == "passed"
+    assert "the audit found a disparity for 1 of its groups" in run_document(record).findings[0]
+
+
+def test_a_small_groups_base_rate_breaches_only_where_that_is_significant(tmp_path):
+    table = races(A=(3000, 5000), B=(0, 40), C=(19, 40))
+    scan = {"label": "approved", "steps": ["profile"], "limits": {"base_rate": {"min": 0.5}}}
+    assert check_of(tmp_path, table, **scan)["groups"] == ["race=B"]
 
 
 _GROUP = st.sampled_from([3, 25, 40, 400, 3000]).flatmap(lambda size: st.tuples(st.integers(0, size), st.just(size)))

@@ -107,6 +107,11 @@ def _figure(value: float | None) -> str:
 
 
 def _troubles(scan: Row) -> list[str]:
+    found = sum(
+        each["value"] or 0 for step in scan["steps"] for each in step["readings"] if each["measure"] == "disparities"
+    )
+    if found and scan["status"] == Status.PASSED:
+        return [f"No limit of this job is breached, but the audit found a disparity for {found:,} of its groups."]
     return [*filter(None, [scan["error"]]), *(each["message"] for each in scan["checks"] if not _passed(each))]
 
 

@@ -6,7 +6,7 @@ breaches it by its value alone, since a pass must not rest on a figure that is p
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf, isnan, nan
@@ -29,8 +29,8 @@ from fairast_scale.stats.verdicts import COULD_BE_CHANCE, DISPARITY, NOT_ENOUGH_
 if TYPE_CHECKING:
     from fairast_scale.analyses.audit.result import Audit, Finding, GroupTable
 
-_DOUBTFUL = "doubtful"
-"""The value is past the limit, but that could be chance and does not count."""
+_UNSETTLED = "unsettled"
+"""A group that neither fails the limit nor is shown to be within it."""
 
 
 @dataclass(frozen=True)
@@ -68,84 +68,87 @@ class Bounds:
 
     def _measured(self, measured: Measurement) -> _GroupStatus:
         value = nan if measured.value is None else measured.value
-        significant = all(map(self.range.excludes, measured.interval or ()))
-        return self._status(measured.group, value, measured.large_enough, significant and self.range.excludes(value))
+        if not measured.interval:
+            # With no estimate of its noise, the value alone decides.
+            status = UNDEFINED if isnan(value) else BREACHED if self.range.excludes(value) else PASSED
+            return _GroupStatus(measured.group, status, value)
+        low, high = measured.interval
+        if high < self.range.least or low > self.range.most:
+            return _GroupStatus(measured.group, BREACHED, value)
+        return self._without_disparity(measured.group, value, measured.large_enough)
 
-    def _status(self, group: str, value: float, large_enough: bool, disparity: bool) -> _GroupStatus:
-        if disparity:
-            return _GroupStatus(group, BREACHED, value)
+    def _without_disparity(self, group: str, value: float, large_enough: bool) -> _GroupStatus:
         if isnan(value):
-            return _GroupStatus(group, UNDEFINED if large_enough else _DOUBTFUL)
+            return _GroupStatus(group, UNDEFINED if large_enough else _UNSETTLED)
         if self.range.excludes(value):
             counts = large_enough and not self.only_significant
-            return _GroupStatus(group, BREACHED if counts else _DOUBTFUL, value, could_be_chance=True)
+            return _GroupStatus(group, BREACHED if counts else _UNSETTLED, value, could_be_chance=True)
         return _GroupStatus(group, PASSED, value)
 
     def _in_table(self, table: GroupTable) -> Iterator[_GroupStatus]:
-        findings, estimates = table.judge(self.measure, self.least, self.most), table.estimates(self.measure)
-
-        def breakdown(finding: Finding) -> tuple[Any, ...]:
-            return tuple(finding.values[column] for column in table.within)
-
-        judged = Counter(
-            breakdown(each)
-            for each in findings
-            if each.known and (each.large_enough or each.verdict != NOT_ENOUGH_EVIDENCE)
-        )
-        for group, finding, estimate in zip(table.groups, findings, estimates, strict=True):
-            name, disparity = label_of(group.values), finding.verdict == DISPARITY
+        findings = table.judge(self.measure, self.least, self.most)
+        breakdowns = [tuple(each.values[column] for column in table.within) for each in findings]
+        judged = Counter(breakdown for breakdown, each in zip(breakdowns, findings, strict=True) if _is_judged(each))
+        rows = zip(table.groups, breakdowns, findings, table.estimates(self.measure), strict=True)
+        for group, breakdown, finding, estimate in rows:
+            name = label_of(group.values)
             # People of an unknown group count only where the audit reports them too.
-            if disparity and (group.known or group.verdict == DISPARITY):
+            if finding.verdict == DISPARITY and (group.known or group.verdict == DISPARITY):
                 other = finding.against if finding.against != estimate.against else None
                 yield _GroupStatus(name, BREACHED, finding.value, label_of(other) if other else "")
-            elif group.known and judged[breakdown(finding)] > 1:
-                status = self._status(name, estimate.value, group.large_enough, disparity=False)
-                doubtful = status.status == PASSED and finding.reason == COULD_BE_CHANCE
-                yield replace(status, status=_DOUBTFUL, could_be_chance=True) if doubtful else status
             elif not group.known:
                 yield _GroupStatus(name, PASSED)
+            elif finding.reason == COULD_BE_CHANCE and not self.range.excludes(estimate.value):
+                # It falls short only of a group that is not its reference.
+                yield _GroupStatus(name, _UNSETTLED, estimate.value, could_be_chance=True)
+            elif judged[breakdown] > 1:
+                yield self._without_disparity(name, estimate.value, group.large_enough)
         # Intersections may well be thin, but a whole protected column must not go unwatched in silence.
         if len(table.by) == 1:
             watched = judged[()] > 1 or any(each.known and each.verdict == DISPARITY for each in findings)
-            yield _GroupStatus(
-                f"{table.by[0]} (it has under two groups large enough to judge)", PASSED if watched else UNDEFINED
-            )
+            column = f"{table.by[0]} (it has under two groups large enough to judge)"
+            yield _GroupStatus(column, PASSED if watched else UNDEFINED)
 
     def _summary(self, groups: Sequence[_GroupStatus]) -> Check:
-        ends = (("at least", self.least), ("at most", self.most))
-        rule = " and ".join(f"{word} {bound:,.12g}" for word, bound in ends if bound is not None)
-        worst_first = sorted(groups, key=self._excess, reverse=True)
-        breached, undefined, passed, doubtful = (
-            [each for each in worst_first if each.status == status]
-            for status in (BREACHED, UNDEFINED, PASSED, _DOUBTFUL)
-        )
-        measured = [each for each in passed if not isnan(each.value)]
+        by_status: dict[str, list[_GroupStatus]] = defaultdict(list)
+        for each in sorted(groups, key=self._excess, reverse=True):
+            by_status[each.status].append(each)
+        breached, undefined = by_status[BREACHED], by_status[UNDEFINED]
+        measured = [each for each in by_status[PASSED] if not isnan(each.value)]
+        unproven = [each.group or "the table" for each in by_status[_UNSETTLED] if each.could_be_chance]
 
-        def failure(failed: Sequence[_GroupStatus]) -> str:
-            chance = " That could be chance." if failed and all(each.could_be_chance for each in failed) else ""
-            return f"{self.measure} is {some([*map(self._told, failed)]) or UNMEASURED}; it must be {rule}.{chance}"
-
-        failing = {each.group: failure([each]) for each in (*breached, *undefined)}
-        unproven = [each.group or "the table" for each in doubtful if each.could_be_chance]
+        failing = {each.group: self._failure([each]) for each in (*breached, *undefined)}
         if breached or undefined or not (measured or unproven):
-            status, message = BREACHED if breached else UNDEFINED, failure(breached or undefined)
+            status, message = BREACHED if breached else UNDEFINED, self._failure(breached or undefined)
             failing = failing or {"": message}
         else:
-            worst = (
-                f"{'at worst ' * (len(measured) > 1)}{self._told(measured[0])}" if measured else "not proven past it"
-            )
-            status, message = PASSED, f"{self.measure} is {worst} (limit: {rule})."
+            status, message = PASSED, self._success(measured)
             message += f" It is past the limit for {some(unproven)}, but that could be chance." if unproven else ""
-        holding = {
-            each.group: f"{self.measure} is {self._told(each)} (limit: {rule})."
-            if not isnan(each.value)
-            else f"{self.measure} no longer fails for {each.group}."
-            for each in passed
-        }
-        bound = self.most if self.least is None else self.least
         return Check(
-            self.name, self.measure, bound, status, message, [each.group for each in breached], failing, holding
+            limit=self.name,
+            measure=self.measure,
+            bound=self.most if self.least is None else self.least,
+            status=status,
+            message=message,
+            groups=[each.group for each in breached],
+            failing=failing,
+            holding={each.group: self._success([each]) for each in by_status[PASSED]},
         )
+
+    def _failure(self, failed: Sequence[_GroupStatus]) -> str:
+        chance = " That could be chance." if failed and all(each.could_be_chance for each in failed) else ""
+        return f"{self.measure} is {some([*map(self._told, failed)]) or UNMEASURED}; it must be {self._rule}.{chance}"
+
+    def _success(self, passed: Sequence[_GroupStatus]) -> str:
+        """Word a pass by the first of the groups, which is the worst."""
+        if not passed or isnan(passed[0].value):
+            return f"{of_group(passed[0].group if passed else '', self.measure)} does not fail (limit: {self._rule})."
+        return f"{self.measure} is {'at worst ' * (len(passed) > 1)}{self._told(passed[0])} (limit: {self._rule})."
+
+    @property
+    def _rule(self) -> str:
+        ends = (("at least", self.least), ("at most", self.most))
+        return " and ".join(f"{word} {bound:,.12g}" for word, bound in ends if bound is not None)
 
     def _told(self, each: _GroupStatus) -> str:
         bounds = (self.least, self.most) if self.range.excludes(each.value) else ()
@@ -155,6 +158,10 @@ class Bounds:
         below = -inf if self.least is None else self.least - each.value
         above = -inf if self.most is None else each.value - self.most
         return -inf if isnan(each.value) else max(below, above)
+
+
+def _is_judged(finding: Finding) -> bool:
+    return finding.known and (finding.large_enough or finding.verdict != NOT_ENOUGH_EVIDENCE)
 
 
 def _by_disparity(check: Check, audit: Audit) -> Check:

@@ -22,7 +22,7 @@ class Measurement:
     value: float | None
     error: float | None = None
     """The standard error, where it is known."""
-    interval: Sequence[float | None] | None = None
+    interval: Sequence[float] | None = None
     large_enough: bool = unlisted(default=True)
     """Whether the value is judged as it is, and not only where it is significant."""
 
