@@ -185,6 +185,9 @@ class Table(ABC):
     notation: Notation = Notation()
     """How its text writes numbers and dates."""
 
+    infers_types: bool = False
+    """Whether loading it turns text into numbers and times, as for CSV files, which store no types."""
+
     @abstractmethod
     def open(self, columns: Sequence[str]) -> AbstractContextManager[Snapshot]:
         """Hold one state of the named columns until the block ends."""
@@ -255,10 +258,10 @@ class Table(ABC):
         )
 
     def to_arrow(self, columns: Sequence[str] | None = None) -> pa.Table:
-        """Load the table into this process. CSV files store only text, so their types are inferred."""
+        """Load the table into this process."""
 
         def load(snapshot: Snapshot) -> pa.Table:
-            schema = self._infer(snapshot) if self.notation.delimiters else snapshot.schema
+            schema = self._infer(snapshot) if self.infers_types else snapshot.schema
             loading = snapshot.map(convert, schema.names, schema=schema, notation=self.notation)
             return pa.concat_tables(compute(loading, "Reading"))
 
@@ -274,7 +277,7 @@ class Table(ABC):
 
         wanted, lease = list(dict.fromkeys(columns or self.columns)), _Lease()
         self.require(wanted)
-        inferred = self.types(wanted) if self.notation.delimiters else None
+        inferred = self.types(wanted) if self.infers_types else None
         snapshot = lease.stack.enter_context(self.open(wanted))
         schema = inferred or snapshot.schema
         partitions = snapshot.map(_partition, wanted, schema=schema, notation=self.notation, lease=lease)
@@ -300,7 +303,7 @@ class View(Table):
         self.whole = whole
         self.name, self.columns, self.index_columns = whole.name, whole.columns, whole.index_columns
         self.notes, self.ordered, self.locations = whole.notes, whole.ordered, whole.locations
-        self.version, self.notation = whole.version, whole.notation
+        self.version, self.notation, self.infers_types = whole.version, whole.notation, whole.infers_types
 
     def stored(self, column: str) -> str:
         return self.whole.stored(column)

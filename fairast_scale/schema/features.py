@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fairast_scale.arrays import Codes, Flags
 from fairast_scale.schema.levels import LevelReader
-from fairast_scale.schema.values import BLANKS, NUMBER_BLANKS, as_values, is_text, read_numbers, token
+from fairast_scale.schema.values import BLANKS, NUMBER_BLANKS, as_values, is_text, read_numbers, spelling, token
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Feature:
         if self.coded and not (reader.bins or reader.categorical) and is_text(rows[self.name].type):
             distinct = pa.table({self.name: pa.array(values, pa.string())}, metadata=rows.schema.metadata)
             values = as_values(distinct, self.name, reader.missing)
-        spellings = [reader.spell(value) for value in values]
+        spellings = list(map(reader.spell if reader.merged else spelling, values))
         by_value = [token(each) for each in spellings]
         absent = {*reader.missing, *(NUMBER_BLANKS if self.coded else BLANKS)} - set(reader.not_missing)
         kept = zip(by_value, spellings if reader.categorical else by_value, strict=True)

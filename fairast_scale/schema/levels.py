@@ -31,6 +31,7 @@ from fairast_scale.schema.values import (
     as_values,
     factorize,
     is_number,
+    level_spelling,
     numbers,
     numbers_and_words,
     spelling,
@@ -69,7 +70,7 @@ class LevelReader:
             missing=tuple(sorted(tokens(spec.missing_in(column)))),
             protected=column in spec.protected,
             not_missing=tuple(sorted(tokens(spec.not_missing_in(column)))),
-            merged={str(spelling(each)): name for name, others in names.items() for each in (name, *others)},
+            merged={str(level_spelling(each)): name for name, others in names.items() for each in (name, *others)},
             categorical=column in spec.categorical,
         )
 
@@ -128,11 +129,11 @@ class LevelReader:
         """Return the spelling that all the cells of a value's level share."""
         if isinstance(value, Large) and token(value.value) in self.missing:
             return token(value.value)
-        spelled = spelling(value)
-        return spelling(self.merged[spelled]) if spelled in self.merged else spelled
+        spelled = level_spelling(value)
+        return level_spelling(self.merged[spelled]) if spelled in self.merged else spelled
 
     def is_unknown(self, spelled: str | None, among_numbers: bool) -> bool:
-        if spelled is None or token(spelled) in self.missing:
+        if spelled is None or token(spelled) in map(level_spelling, self.missing):
             return True
         if token(spelled) in self.not_missing:
             return False
@@ -199,7 +200,7 @@ class Levels:
 
     @cached_property
     def _codes(self) -> dict[str | None, int]:
-        return {spelling(value): code for code, value in enumerate(self.values)}
+        return {level_spelling(value): code for code, value in enumerate(self.values)}
 
     @cached_property
     def _numeric(self) -> bool:
@@ -307,6 +308,6 @@ def _shown(value: Any, as_number: bool = False) -> Any:
     if as_number and (truth := str(value).strip().lower()) in ("true", "false"):
         return truth == "true"
     if as_number:
-        number = float(str(spelling(value)))
+        number = float(str(level_spelling(value)))
         return int(number) if number.is_integer() else number if np.isfinite(number) else str(number)
     return unicodedata.normalize("NFC", value).strip() if isinstance(value, str) else plain(value)

@@ -27,6 +27,7 @@ _NUMBER = r"^[+-]?((\d{1,15}(\.\d*)?|\.\d+)(e[+-]?\d{1,2})?|inf|infinity)$"
 _is_number = re.compile(_NUMBER, re.ASCII).match
 _WHOLE = re.compile(r"(0|-?[1-9]\d*)(\.0+|,00?)", re.ASCII)
 _TRUTHS = {"true": "1", "false": "0"}
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
 
@@ -52,6 +53,13 @@ def token(value: Any) -> str | None:
     """Like `spelling`, but every plain number goes by its value. This is how a value that the user typed matches."""
     text = spelling(value)
     return spelling(float(text)) if text and _is_number(text) else text
+
+
+def level_spelling(value: Any) -> str | None:
+    """Like `spelling`, but also blind to the kind and number of spaces, and to full-width letters."""
+    if isinstance(value, str):
+        value = " ".join(value.translate(_FULL_WIDTH).split())
+    return spelling(value)
 
 
 def tokens(values: Collection[Any]) -> frozenset[str]:

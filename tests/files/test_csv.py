@@ -216,11 +216,12 @@ LOANS = "sex,age,income\nF,36,1200.5\nM,41,900\nF,29,2100\nM,58,1750\nF,33,400\n
             {"header_rows": 2},
         ),
         (LOANS.replace("income\n", "income\nm/f,[y],$\n"), "Line 2 .* units", {"header_rows": 2}),
+        (LOANS.replace("income\n", "income\n,-,-\n"), "Line 2 .* units", {"header_rows": 2}),
         (LOANS.partition("\n")[2], "no header.*'F'.*names", {"names": "sex,age,income"}),
         (LOANS.replace(",", " "), "separated by spaces.*delimiter", {"delimiter": " "}),
         (" " + LOANS.replace(",", "   ").replace("\n", " \n "), "separated by spaces", {"delimiter": "space"}),
     ],
-    ids=["units", "units for every column", "no header", "spaces", "aligned"],
+    ids=["units", "units for every column", "dashes", "no header", "spaces", "aligned"],
 )
 def test_an_unusual_layout_is_named_and_an_option_reads_it(read, text, cause, options):
     clean = read(LOANS).to_arrow()

@@ -22,6 +22,8 @@ from fairast_connectors.text.strings import tidy_rows
 
 
 class ExcelTable(ArrowTable):
+    infers_types = True
+
     def __init__(
         self, name: str, file: File, sheet: str | None = None, header_rows: int | None = None, names: Sequence[str] = ()
     ) -> None:

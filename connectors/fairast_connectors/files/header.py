@@ -99,9 +99,10 @@ def _refuse_doubtful(header: Line, body: Sequence[Line], where: str) -> None:
         )
     second = [(each[1], each[2:]) for each in columns if each[1].lower() not in NUMBER_BLANKS]
     units = [cell for cell, below in second if _are_numbers(below)]
+    units = units if second else [cell for cell in body[0].cells if cell in ("-", "--")]
     if units and not any(cell in below or _NUMBER.match(cell) for cell, below in second):
         raise InputError(
-            f"Line {body[0].number} of {where} seems to hold units or labels, such as {units[0]!r} above numbers. "
+            f"Line {body[0].number} of {where} seems to hold units or labels, such as {units[0]!r}. "
             "Pass --header-rows 2 to skip it, or --header-rows 1 if it is a row."
         )
 

@@ -12,7 +12,7 @@ from fairast_connectors.columns import is_text
 from fairast_connectors.text import dates, numbers
 from fairast_connectors.text.notation import COMMA, DECIMAL_MARKS, POINT, Notation
 from fairast_connectors.text.parse import MOST_WORDS, Readings, parse_text, present_cells
-from fairast_connectors.text.strings import among, raw_bytes
+from fairast_connectors.text.strings import among, narrowed, raw_bytes
 
 TEXT = pa.large_string()
 
@@ -87,7 +87,7 @@ def _number_kinds(cells: pa.Array, mark: str | None) -> frozenset[pa.DataType]:
     kinds = {TEXT} if pc.match_substring_regex(cells, _CODE).true_count else set()
     if raw_bytes(cells).max() <= ord("9") and (raw_bytes(cells) >= ord("-")).all() and mark != COMMA:
         return frozenset({*kinds, pa.float64() if (raw_bytes(cells) == ord(POINT)).any() else pa.int64()})
-    folded = pc.ascii_lower(cells)
+    folded = pc.ascii_lower(narrowed(cells))
     truths = among(folded, ("true", "false"))
     if truths.true_count:
         kinds.add(pa.bool_())

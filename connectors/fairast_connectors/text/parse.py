@@ -17,7 +17,7 @@ from fairast_connectors.blanks import NUMBER_BLANKS
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.text import dates, numbers
 from fairast_connectors.text.notation import DATE_ORDERS, DECIMAL_MARKS, Ambiguous, Notation
-from fairast_connectors.text.strings import matching, tidy, without
+from fairast_connectors.text.strings import matching, narrowed, tidy, without
 
 MOST_WORDS = 3
 """How many spellings such as "Exempt" a column may hold, and still be one of numbers."""
@@ -91,7 +91,7 @@ class Readings:
             times = dates.parse_as_told(cells, notation.date_format)
             has_clock = any(code in notation.date_format for code in ("%H", "%I"))
             return cls(cells, DATE_ORDERS, [times, times], dates.TIME if has_clock else pa.date32(), as_told=True)
-        folded = matching(pc.ascii_lower(cells), _POSSIBLE)
+        folded = matching(pc.ascii_lower(narrowed(cells)), _POSSIBLE)
         as_numbers = cls(cells, DECIMAL_MARKS, numbers.parse(folded), pa.float64())
         others = matching(pc.if_else(as_numbers.unread, folded, None), r"(?:[a-z.]+ )?\d.{5,40}")
         if len(others) - others.null_count <= as_numbers.n_read:

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Collection
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -33,8 +34,17 @@ def composed(texts: pa.Array) -> pa.Array:
     if raw_bytes(texts).max(initial=0) < 0x80:
         return texts
     # Arrow's own `utf8_normalize` takes accents apart, even when it is asked for NFC.
-    suspect = pc.match_substring_regex(texts, r"[^\x00-\x{2ff}]").fill_null(False)
-    normal = [unicodedata.normalize("NFC", each) for each in texts.filter(suspect).to_pylist()]
+    return _normalised(texts, r"[^\x00-\x{2ff}]", "NFC")
+
+
+def narrowed(texts: pa.Array) -> pa.Array:
+    """Turn the full-width digits and signs of East Asian keyboards into the ordinary ones."""
+    return texts if raw_bytes(texts).max(initial=0) < 0xEF else _normalised(texts, r"[\x{ff01}-\x{ff5e}]", "NFKC")
+
+
+def _normalised(texts: pa.Array, pattern: str, form: Literal["NFC", "NFKC"]) -> pa.Array:
+    suspect = pc.match_substring_regex(texts, pattern).fill_null(False)
+    normal = [unicodedata.normalize(form, each) for each in texts.filter(suspect).to_pylist()]
     return pc.replace_with_mask(texts, suspect, pa.array(normal, texts.type))
 
 

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 
 class DelimitedTable(Table):
+    infers_types = True
+
     def __init__(self, name: str, files: Sequence[File], condition: Condition | None = None, **options: Any) -> None:
         self.name, self._partitions, told = name, Partitions(files), CsvOptions(**options)
         found = inspect_each(lambda file: read_layout(file, told), self._partitions.matching(condition))
