@@ -41,6 +41,16 @@ def rows_per_part(n_columns: int) -> int:
 
 
 @dataclass(frozen=True)
+class ColumnTotals:
+    """Over the cells of a column that are not NULL."""
+
+    count: int
+    distinct: int
+    ends: pa.Array
+    """The least and the greatest, in the column's own type. One of them is NaN if any cell is."""
+
+
+@dataclass(frozen=True)
 class Held:
     """A part whose rows are already in memory."""
 
@@ -107,6 +117,10 @@ class Snapshot:
 
     def count_by(self, columns: Sequence[str]) -> Totals | None:
         """Count rows for each combination of exact values, for a source that can do that and no more."""
+        return None
+
+    def describe(self, columns: Sequence[str]) -> Sequence[ColumnTotals] | None:
+        """Total some columns that are not text where the data lives, or return None if reading them is quicker."""
         return None
 
     def sample(self, share: float, seed: int) -> pa.Table | None:
