@@ -7,7 +7,7 @@ import click
 
 import fairast_scale as fs
 from fairast_jobs.cli.analyses import SOURCE_HELP
-from fairast_jobs.cli.output import OutputOptions, emit, print_json, save, working
+from fairast_jobs.cli.output import OutputOptions, check_paths, emit, print_json, save, working
 from fairast_jobs.cli.params import build, given, options_of
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.model.options import PredictOptions
@@ -49,6 +49,17 @@ def predict(source: str, **values: Any) -> None:
     emit(result, values)
 
 
+@click.command()
+@click.argument("model_file", metavar="MODEL")
+@click.option("--onnx", metavar="FILE", required=True, help="Where to write the graph.")
+@_trust
+def export(onnx: str, **values: Any) -> None:
+    """Write a saved model as one ONNX graph, with its preprocessing and cut-off."""
+    check_paths()
+    fs.export(_load(values), onnx=onnx)
+    click.echo(f"Wrote {onnx}.", err=True)
+
+
 def _load(values: Mapping[str, Any]) -> Any:
     return fs.load_model(values["model_file"], trust=_ANY_TYPE in values["trust"] or values["trust"])
 
@@ -67,4 +78,4 @@ def algorithms(as_json: bool) -> None:
         show(catalogue.document())
 
 
-COMMANDS = [mitigate, predict, algorithms]
+COMMANDS = [mitigate, predict, export, algorithms]

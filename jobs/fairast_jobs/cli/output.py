@@ -38,12 +38,17 @@ class OutputOptions(Options):
 @contextmanager
 def working(source: Any, values: Mapping[str, Any]) -> Iterator[Table]:
     """Connect to the chosen cluster, locate the table, check the output paths, and show progress on a terminal."""
-    from fairast_connectors.output.files import check_outputs
-
     with running_on(build(ClusterOptions, values)), progress_bar():
         table = fs.read(source, **given(SourceOptions, values))
-        check_outputs(_paths(WRITTEN), table, inputs=_paths(READ))
+        check_paths(table)
         yield table
+
+
+def check_paths(source: Table | None = None) -> None:
+    """Refuse an output of the current command that cannot be written, or would replace something that it needs."""
+    from fairast_connectors.output.files import check_outputs
+
+    check_outputs(_paths(WRITTEN), source, inputs=_paths(READ))
 
 
 def _paths(metavars: Sequence[str]) -> dict[str, str | None]:
