@@ -82,7 +82,7 @@ def sample_rows(table: Table, snapshot: Snapshot, total: int, size: int, seed: i
         chosen = np.sort(random.choice(total, min(size, total), replace=False))
         pieces = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
         positions = [piece - start for piece, start in zip(pieces, starts[:-1], strict=True)]
-        return pa.concat_tables(compute(snapshot.map(take_rows, columns, positions), "Sampling"))
+        return pa.concat_tables(compute(snapshot.take(positions), "Sampling"))
     if (drawn := snapshot.sample(min(1, size / total), seed)) is not None:
         snapshot = held(drawn)
     distinct = BottomK(columns, size, partial(draw_by_content, seed=seed)).run(snapshot, "Sampling")

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairast_connectors.aggregation import GroupBy, Key, Term, Totals, Value, columns_of
+from fairast_connectors.columns import with_plain_text
 from fairast_connectors.runtime.errors import InputError
 from fairast_scale.aggregate.aggregation import Aggregation
 from fairast_scale.aggregate.batch import Batch, By
@@ -17,7 +18,6 @@ from fairast_scale.arrays import Codes, Floats
 from fairast_scale.limits import MAX_CELLS
 from fairast_scale.schema.cells import combine
 from fairast_scale.schema.levels import LevelReader
-from fairast_scale.schema.values import is_text
 
 
 @dataclass(frozen=True)
@@ -125,5 +125,4 @@ def null_as_zero(values: Floats) -> Floats:
 
 def take_rows(rows: pa.Table, positions: Codes) -> pa.Table:
     """Take rows that can be joined with another part's: text gets one type, and is freed from its dictionary."""
-    plain = [each.with_type(pa.large_string()) if is_text(each.type) else each for each in rows.schema]
-    return rows.take(positions).cast(pa.schema(plain, rows.schema.metadata))
+    return with_plain_text(rows.take(positions))
