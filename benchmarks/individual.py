@@ -24,7 +24,7 @@ from benchmarks.harness import DATA, FAIRAST, lending_folder, report, timed, wat
 from fairast_scale.arrays import Flags, Floats
 from fairast_scale.neighbors import local
 from fairast_scale.neighbors.nearest import CONSISTENCY_ROWS, find_shells
-from fairast_scale.neighbors.pairs import Block, count_pairs
+from fairast_scale.neighbors.pairs import TreeBlock, count_pairs
 from fairast_scale.neighbors.points import Entries, limit_of
 from tests.support import Cluster
 
@@ -40,7 +40,7 @@ def acs(rows: int | None = None) -> tuple[Floats, Flags]:
 
 
 def our_pairs(points: Floats, good: Flags, radius: float) -> list[int]:
-    block, _ = Block.of(Entries.of(points, good)[0], points.shape[1])
+    block, _ = TreeBlock.of(Entries.of(points, good)[0], points.shape[1])
     counts = count_pairs(block, None, limit_of(radius), n_kinds=2).by_kind
     return [counts[1, 1], counts[0, 0], counts[0, 1] + counts[1, 0]]
 
@@ -70,7 +70,7 @@ def our_consistency(points: Floats, good: Flags) -> tuple[float, float]:
     """Time the search that `fairast individual` runs in each block, as `our_pairs` does the counting."""
 
     def search() -> float:
-        block, _ = Block.of(Entries.of(points, good)[0], points.shape[1])
+        block, _ = TreeBlock.of(Entries.of(points, good)[0], points.shape[1])
         rows = block.weights
         shells = find_shells(block.tree, block.tree, rows, rows * block.outcomes, CONSISTENCY_ROWS + 1)
         return 1 - float(np.average(shells.disagreement(block.outcomes), weights=rows))

@@ -16,7 +16,7 @@ from fairast_connectors.table import Snapshot
 from fairast_scale.aggregate.distinct import NO_KEYS, sorted_distinct
 from fairast_scale.arrays import Codes, Floats, Keys
 from fairast_scale.schema.groups import Groups
-from fairast_scale.schema.hashing import hash_column
+from fairast_scale.schema.hashing import hash_spellings
 from fairast_scale.schema.spec import Spec
 from fairast_scale.schema.values import NUMBER_BLANKS
 
@@ -30,11 +30,11 @@ class Identifier:
     @classmethod
     def of(cls, column: str, spec: Spec) -> Identifier:
         blanks = [*NUMBER_BLANKS, *map(str.upper, NUMBER_BLANKS), "None", "NaN", *map(str, spec.missing_in(column))]
-        return cls(column, hash_column(pa.table({column: blanks}), column))
+        return cls(column, hash_spellings(pa.table({column: blanks}), column))
 
     def read(self, rows: pa.Table) -> tuple[Keys, Codes]:
         """Return the keys of the rows that have an identifier, and their positions."""
-        keys = hash_column(rows, self.column)
+        keys = hash_spellings(rows, self.column)
         at = np.flatnonzero(~np.isin(keys, self.blanks))
         return keys[at], at
 

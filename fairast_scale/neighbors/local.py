@@ -20,7 +20,7 @@ from fairast_scale.neighbors.nearest import (
     just_inside,
     median_radius,
 )
-from fairast_scale.neighbors.pairs import Block, count_pairs, majority
+from fairast_scale.neighbors.pairs import TreeBlock, count_pairs, majority
 from fairast_scale.neighbors.points import Entries, limit_of
 from fairast_scale.neighbors.runs import Runs
 from fairast_scale.neighbors.tree import grow
@@ -41,7 +41,7 @@ def relabel(numbers: Floats, categories: Codes, outcomes: Flags, radius: float) 
 class Neighbours:
     """Who is near whom among some rows, found once and then asked about any outcomes."""
 
-    _block: Block
+    _block: TreeBlock
     _entry: Codes
     """Each row's distinct point."""
     _nearer: Runs
@@ -91,15 +91,15 @@ class Neighbours:
         return np.asarray(good * runs.sum(bad) + bad * runs.sum(good))
 
 
-def _index(numbers: Floats, categories: Codes, outcomes: Flags | None = None) -> tuple[Block, Codes]:
+def _index(numbers: Floats, categories: Codes, outcomes: Flags | None = None) -> tuple[TreeBlock, Codes]:
     """Return the block of at least one row, and each row's place in it."""
     points = np.hstack([numbers, categories], dtype=np.float64)
     entries, entry = Entries.of(points if points.shape[1] else np.zeros((len(points), 1)), outcomes)
-    block, position = Block.of(entries, numbers.shape[1])
+    block, position = TreeBlock.of(entries, numbers.shape[1])
     return block, position[entry]
 
 
-def _default_radius(block: Block) -> float:
+def _default_radius(block: TreeBlock) -> float:
     queries, _ = grow(block.tree.points(np.argsort(block.keys)[:RADIUS_QUERIES]), block.tree.n_numbers)
     once = np.ones_like(block.weights)
     return median_radius(find_shells(queries, block.tree, once, once, RADIUS_RANK + 1).outermost())

@@ -15,7 +15,7 @@ from fairast_scale.neighbors.tree import LEAF, START, STOP, Tree, grow, next_lea
 
 
 @dataclass(frozen=True)
-class Block:
+class TreeBlock:
     """Entries in the order of their tree."""
 
     tree: Tree
@@ -25,7 +25,7 @@ class Block:
     """Marks one entry at each distinct point."""
 
     @classmethod
-    def of(cls, entries: Entries, n_numbers: int) -> tuple[Block, Codes]:
+    def of(cls, entries: Entries, n_numbers: int) -> tuple[TreeBlock, Codes]:
         """Index the entries. Also returns the position that each has in the block."""
         tree, order = grow(entries.points, n_numbers)
         position = np.empty_like(order)
@@ -55,7 +55,7 @@ class PairCounts:
 
 
 def count_pairs(
-    left: Block, right: Block | None, limit: float, n_kinds: int, strip: tuple[int, int] = (0, 1)
+    left: TreeBlock, right: TreeBlock | None, limit: float, n_kinds: int, strip: tuple[int, int] = (0, 1)
 ) -> PairCounts:
     """Count the pairs within a squared distance. ``right`` is None for those inside ``left``.
 
@@ -80,7 +80,7 @@ def majority(near: Codes) -> Flags:
     return np.asarray(near[1] >= near[0])
 
 
-def closest_mixed(left: Block, right: Block | None, limit: float, most: int) -> list[tuple[float, int, int]]:
+def closest_mixed(left: TreeBlock, right: TreeBlock | None, limit: float, most: int) -> list[tuple[float, int, int]]:
     """List the closest pairs of entries with different outcomes: squared distance, favourable key, other key."""
     other = right or left
     best, where = np.full(most, np.inf), np.zeros((most, 2), np.int64)

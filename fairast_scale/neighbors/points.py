@@ -53,10 +53,12 @@ class Entries:
     """How many rows each stands for."""
 
     @classmethod
-    def of(cls, points: Floats, kinds: Codes | Flags | None = None) -> tuple[Entries, Codes]:
+    def of(
+        cls, points: Floats, kinds: Codes | Flags | None = None, weights: Codes | None = None
+    ) -> tuple[Entries, Codes]:
         """Collapse rows. Also returns each row's entry."""
         keys = place_keys(points) if kinds is None else place_keys(points) | kinds.astype(np.uint64)
-        return cls(points, keys, np.ones(len(keys), np.int64))._collapse()
+        return cls(points, keys, np.ones(len(keys), np.int64) if weights is None else weights)._collapse()
 
     @classmethod
     def join(cls, pieces: Sequence[Entries]) -> tuple[Entries, Codes]:

@@ -37,9 +37,9 @@ def test_the_command_line_measures_decisions_and_takes_its_scaling_back(tmp_path
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"radius": -0.1}, "--radius must be"),
-        ({"radius": float("nan")}, "--radius must be"),
-        ({"radius": "inf"}, "--radius must be"),
+        ({"radius": -0.1}, "radius. must be"),
+        ({"radius": float("nan")}, "radius. must be"),
+        ({"radius": "inf"}, "radius. must be"),
         ({"space": "feature"}, "Did you mean 'features'"),
         ({"evidence": 10**6}, "at most 1,000"),
         ({"decision": "g"}, "both the decision and a protected"),
@@ -63,9 +63,9 @@ def test_bad_options_are_named(options, message):
         (SMALL[:0], SPEC, {}, "no rows"),
         (SMALL.assign(y=np.nan), SPEC, {}, "only missing values"),
         (SMALL.assign(y=[0, 1, 2, 1]), SPEC, {}, "ambiguous"),
-        (SMALL, fs.Spec(protected="g"), {}, "--label or --decision"),
-        (SMALL, fs.Spec(label="y", favorable=1), {"space": "transformed"}, "--protected"),
-        (Cut(SMALL, ordered=False), SPEC, {"evidence": 1}, "Pass --id"),
+        (SMALL, fs.Spec(protected="g"), {}, "label.* or .*decision"),
+        (SMALL, fs.Spec(label="y", favorable=1), {"space": "transformed"}, "Name a column with .protected"),
+        (Cut(SMALL, ordered=False), SPEC, {"evidence": 1}, "Pass .id"),
     ],
 )
 def test_unusable_tables_are_refused_and_nothing_is_written(source, spec, options, message, tmp_path):

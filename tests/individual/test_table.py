@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fairast_scale as fs
-from fairast_scale.analyses.individual import blocks, counting, estimate, people
+from fairast_scale.analyses.individual.aggregate import blocks, counting, estimate
+from fairast_scale.analyses.individual.plan import population
 from fairast_scale.neighbors import router
 from fairast_scale.synthetic import LENDING_SPEC, lending_table
 from tests.individual import oracle
@@ -231,7 +232,11 @@ def test_groups_past_the_limit_are_pooled_and_the_totals_stay_exact():
     result = fs.individual_fairness(
         frame, fs.Spec(label="repaid", favorable="yes", protected="clan", categorical="clan")
     )
-    assert (len(result.groups), result.groups[-1].values, result.groups[-1].rows) == (people.MOST_GROUPS + 1, None, 500)
+    assert (len(result.groups), result.groups[-1].values, result.groups[-1].rows) == (
+        population.MOST_GROUPS + 1,
+        None,
+        500,
+    )
     plain = fs.individual_fairness(frame, fs.Spec(label="repaid", favorable="yes", exclude="clan"))
     assert (result.pairs, result.consistency) == (plain.pairs, pytest.approx(plain.consistency))
     assert "the smallest groups" in result.to_frame().group.tolist()

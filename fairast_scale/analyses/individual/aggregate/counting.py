@@ -14,11 +14,11 @@ import numpy as np
 
 from fairast_connectors.runtime.spill import Stored
 from fairast_connectors.runtime.tasks import compute, slots, task
-from fairast_scale.analyses.individual.blocks import Blocks
-from fairast_scale.analyses.individual.search import Search
+from fairast_scale.analyses.individual.aggregate.blocks import Blocks
+from fairast_scale.analyses.individual.aggregate.search import NeighbourSearch
 from fairast_scale.arrays import Codes, Floats
 from fairast_scale.neighbors.nearest import CONSISTENCY_ROWS, Shells
-from fairast_scale.neighbors.pairs import Block, count_pairs, majority
+from fairast_scale.neighbors.pairs import TreeBlock, count_pairs, majority
 
 Intervals = Mapping[str, tuple[float, float]]
 
@@ -29,7 +29,7 @@ _UNIT = 2.0**30
 
 
 @dataclass(frozen=True)
-class Similar:
+class SimilarPairs:
     pairs: Codes
     """[kind, kind] -> similar pairs. It is symmetric, and the diagonal counts each pair twice."""
     changed: Codes
@@ -48,7 +48,7 @@ class Disagreement:
     intervals: Intervals = field(default_factory=dict)
 
 
-def count_similar(blocks: Blocks, limit: float, n_kinds: int, seconds: float, *, flips: bool) -> Similar:
+def count_similar(blocks: Blocks, limit: float, n_kinds: int, seconds: float, *, flips: bool) -> SimilarPairs:
     """Count all pairs within a squared distance: tasks for each pair of blocks, then one for each block.
 
     A job of many ``seconds`` among few blocks is cut into strips, so that no worker idles through a long last task.
@@ -67,11 +67,11 @@ def count_similar(blocks: Blocks, limit: float, n_kinds: int, seconds: float, *,
     ]
     by_block, changed, bits = zip(*compute(settling, "Counting pairs"), strict=True)
     pairs = _dense(by_block, n_kinds * n_kinds).reshape(n_kinds, n_kinds)
-    return Similar(pairs + pairs.T, np.sum(changed, axis=0), bits)
+    return SimilarPairs(pairs + pairs.T, np.sum(changed, axis=0), bits)
 
 
 def count_disagreement(blocks: Blocks, n_kinds: int) -> Disagreement:
-    search = Search(CONSISTENCY_ROWS + 1, partial(_sum_disagreement, n_kinds=n_kinds))
+    search = NeighbourSearch(CONSISTENCY_ROWS + 1, partial(_sum_disagreement, n_kinds=n_kinds))
     rows, coarse, fine = np.sum(search.run(blocks, blocks.stored, "Finding neighbours"), axis=0)
     return Disagreement((coarse + fine / _UNIT) / _UNIT, rows)
 
@@ -110,7 +110,7 @@ def _dense(pieces: Sequence[tuple[Codes, Codes]], size: int) -> Codes:
     return counts
 
 
-def _sum_disagreement(block: Block, entries: Codes, shells: Shells, n_kinds: int) -> Codes:
+def _sum_disagreement(block: TreeBlock, entries: Codes, shells: Shells, n_kinds: int) -> Codes:
     """Sum in two fixed-point words, since a sum of floats would depend on how the rows were divided."""
     kinds, shares = block.kinds[entries], shells.disagreement(block.outcomes[entries])
     weights = block.weights[entries] * ~np.isnan(shares)

@@ -10,12 +10,12 @@ from dask.delayed import Delayed
 
 from fairast_connectors.runtime.spill import Stored
 from fairast_connectors.runtime.tasks import compute, persist, reduce_tree, task
-from fairast_scale.analyses.individual.blocks import Blocks
-from fairast_scale.analyses.individual.counting import Disagreement, Similar, sum_by_kind
-from fairast_scale.analyses.individual.search import Search, choose_probes
+from fairast_scale.analyses.individual.aggregate.blocks import Blocks
+from fairast_scale.analyses.individual.aggregate.counting import Disagreement, SimilarPairs, sum_by_kind
+from fairast_scale.analyses.individual.aggregate.search import NeighbourSearch, choose_probes
 from fairast_scale.arrays import Codes, Flags, Floats, divide
 from fairast_scale.neighbors.nearest import CONSISTENCY_ROWS, Shells
-from fairast_scale.neighbors.pairs import Block, PairCounts, count_pairs, majority
+from fairast_scale.neighbors.pairs import PairCounts, TreeBlock, count_pairs, majority
 from fairast_scale.neighbors.points import Entries
 from fairast_scale.neighbors.router import BLOCK_CELLS
 from fairast_scale.neighbors.tree import grow, reach
@@ -30,7 +30,7 @@ Z_95 = 1.959964
 
 
 @dataclass(frozen=True)
-class Work:
+class WorkEstimate:
     """The seconds that the exact measures would take, or a bound that is affordable."""
 
     pairs: float
@@ -38,13 +38,15 @@ class Work:
     affordable: float
 
     @classmethod
-    def of(cls, blocks: Blocks, limit: float) -> Work:
+    def of(cls, blocks: Blocks, limit: float) -> WorkEstimate:
         """Count the leaves that a few probes would visit."""
         per_leaf = LEAF_SECONDS + COLUMN_SECONDS * len(blocks.outlines[0].low)
         affordable = EXACT_SECONDS + EXACT_SECONDS_PER_ENTRY * blocks.entries
         if (at_worst := blocks.entries * sum(each.leaves for each in blocks.outlines) * per_leaf) <= affordable:
             return cls(at_worst / 2, at_worst, affordable)
-        pieces = Search(CONSISTENCY_ROWS + 1, _bounded).run(blocks, choose_probes(blocks), "Estimating the work")
+        pieces = NeighbourSearch(CONSISTENCY_ROWS + 1, _bounded).run(
+            blocks, choose_probes(blocks), "Estimating the work"
+        )
         points, bounds = map(np.concatenate, zip(*pieces, strict=True))
         probes, order = grow(points, blocks.n_numbers)
         [shared] = persist([task(Stored, value=(probes, [np.full(len(points), limit), bounds[order]]))], "Sampling")
@@ -54,16 +56,16 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Sample:
+class QuerySample:
     """Entries drawn in proportion to their rows: one in ``stride`` rows, and every entry with more rows than that."""
 
     chosen: list[Delayed]
-    block: Block
+    block: TreeBlock
     stride: int
     rows: int
 
     @classmethod
-    def draw(cls, blocks: Blocks, rows: int, seconds: float, seed: int) -> Sample:
+    def draw(cls, blocks: Blocks, rows: int, seconds: float, seed: int) -> QuerySample:
         """``seconds`` is what it would take to query every entry."""
         most = min(MOST_QUERIES, BLOCK_CELLS // len(blocks.outlines[0].low))
         queries = max(FEWEST_QUERIES, min(most, int(blocks.entries * SAMPLE_SECONDS / seconds)))
@@ -71,7 +73,7 @@ class Sample:
         chosen = blocks.choose(partial(_draw, stride=stride, seed=seed))
         return cls(chosen, blocks.gather(chosen), stride, rows)
 
-    def similar(self, blocks: Blocks, limit: float, n_kinds: int) -> Similar:
+    def similar(self, blocks: Blocks, limit: float, n_kinds: int) -> SimilarPairs:
         [shared] = persist([task(Stored, value=self.block)], "Sampling")
         counting = [task(_count_against, block, shared, limit=limit, n_kinds=n_kinds) for block in blocks.stored]
         [counts] = compute([reduce_tree(_add, counting)], "Counting pairs")
@@ -85,10 +87,10 @@ class Sample:
         intervals["utility_loss"] = self._share_interval(weights, flipped, 1)
         changed = np.rint(sum_by_kind(kinds, weights * flipped, n_kinds) * scale).astype(np.int64)
         symmetric = np.rint((pairs + pairs.T) / 2 * scale).astype(np.int64)
-        return Similar(symmetric - np.diag(symmetric.diagonal() % 2), changed, (), intervals)
+        return SimilarPairs(symmetric - np.diag(symmetric.diagonal() % 2), changed, (), intervals)
 
     def disagreement(self, blocks: Blocks, n_kinds: int) -> Disagreement:
-        pieces = Search(CONSISTENCY_ROWS + 1, _shares).run(blocks, self.chosen, "Finding neighbours")
+        pieces = NeighbourSearch(CONSISTENCY_ROWS + 1, _shares).run(blocks, self.chosen, "Finding neighbours")
         kinds, weights, shares = map(np.concatenate, zip(*pieces, strict=True))
         intervals = {"consistency": self._share_interval(weights, 1 - shares, 1)}
         total = np.bincount(kinds, weights * shares, n_kinds).astype(np.float64)
@@ -111,7 +113,7 @@ class Sample:
         return float(np.minimum(low, max(1 - unseen, 0))), float(np.clip(high, min(unseen, 1), 1))
 
 
-def _bounded(block: Block, entries: Codes, shells: Shells) -> tuple[Floats, Floats]:
+def _bounded(block: TreeBlock, entries: Codes, shells: Shells) -> tuple[Floats, Floats]:
     return block.tree.points(entries), shells.bounds
 
 
@@ -120,7 +122,7 @@ def _visits(shared: Stored, stored: Stored) -> Codes:
     return np.array([reach(probes, each, tree)[0].sum() for each in limits])
 
 
-def _draw(block: Block, stride: int, seed: int) -> Entries:
+def _draw(block: TreeBlock, stride: int, seed: int) -> Entries:
     drawn = block.entries(np.flatnonzero(uniform(block.keys, seed) * stride < block.weights))
     return replace(drawn, weights=np.maximum(drawn.weights, stride))
 
@@ -135,5 +137,5 @@ def _add(counts: list[PairCounts]) -> PairCounts:
     return replace(counts[0], by_kind=by_kind, right=right)
 
 
-def _shares(block: Block, entries: Codes, shells: Shells) -> tuple[Codes, Codes, Floats]:
+def _shares(block: TreeBlock, entries: Codes, shells: Shells) -> tuple[Codes, Codes, Floats]:
     return block.kinds[entries], block.weights[entries], shells.disagreement(block.outcomes[entries])

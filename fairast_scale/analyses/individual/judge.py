@@ -1,4 +1,4 @@
-"""Read the counts by kind as groups, and as pairs within and across them."""
+"""Turn the counts by kind into the result: the whole table, each group, and the pairs within and across groups."""
 
 from __future__ import annotations
 
@@ -6,19 +6,67 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairast_scale.analyses.individual.counting import Disagreement, Similar
-from fairast_scale.analyses.individual.people import MOST_GROUPS, People, Population
-from fairast_scale.analyses.individual.result import GroupFairness, GroupPair, Pairs, Share, Values
+from fairast_connectors.runtime.locations import Location
+from fairast_connectors.table import Table
+from fairast_scale.analyses.individual.aggregate.counting import Disagreement, SimilarPairs
+from fairast_scale.analyses.individual.aggregate.losses import fairness_loss
+from fairast_scale.analyses.individual.aggregate.measure import Neighbourhoods
+from fairast_scale.analyses.individual.options import IndividualOptions
+from fairast_scale.analyses.individual.plan.population import MOST_GROUPS, EntryReader, Population
+from fairast_scale.analyses.individual.result import GroupFairness, GroupPair, IndividualFairness, Pairs, Share, Values
 from fairast_scale.arrays import Codes, Flags, divide
 from fairast_scale.schema.spec import Spec
 
 MOST_GROUP_PAIRS = 500
 
 
+def judge(
+    table: Table, population: Population, found: Neighbourhoods, sides: Flags | None, options: IndividualOptions
+) -> IndividualFairness:
+    reader, rows = population.reader, population.rows
+    by_group = _ByGroup(population, found.similar, found.disagreement)
+    pairs, relabelled = by_group.overall(), int(found.similar.changed.sum())
+    intervals = {**found.similar.intervals, **found.disagreement.intervals}
+    notes = [*population.notes, *found.notes, *by_group.notes()]
+    fairness, sampled_pairs = fairness_loss(reader.profiles, population.sample)
+    if sampled_pairs < rows * (rows - 1) // 2 * (1 - 1e-9):
+        notes.append(f"The fairness loss is the mean over a sample of {sampled_pairs:,} pairs.")
+    written = options.relabel and Location.of(options.relabel).url
+    return IndividualFairness(
+        source=table.name,
+        rows=population.stats.rows,
+        rows_used=rows,
+        excluded=population.excluded,
+        notes=tuple(notes),
+        settings={**reader.profiles.spec.to_dict(), **options.to_dict(), "relabel": written},
+        outcome=reader.outcome.column,
+        space=options.space,
+        radius=found.radius,
+        exact=not intervals,
+        pairs=pairs,
+        indfair=pairs.indfair,
+        consistency=by_group.consistency(),
+        relabelled=relabelled,
+        losses={"fairness": fairness, "utility": relabelled / rows, "total": fairness + relabelled / rows},
+        intervals=intervals,
+        suggested_radius=found.suggested_radius,
+        within_groups=by_group.within_groups(),
+        across_groups=by_group.across_groups(),
+        favored_side=by_group.favored_side(sides),
+        groups=tuple(by_group.groups()),
+        group_pairs=tuple(by_group.group_pairs()),
+        identifier=population.identifier,
+        evidence=tuple(found.evidence),
+        features=tuple(population.roles.features),
+        left_out=population.roles.left_out,
+        scaling=reader.profiles.scaling,
+    )
+
+
 @dataclass(frozen=True)
-class Breakdown:
+class _ByGroup:
     population: Population
-    similar: Similar
+    similar: SimilarPairs
     disagreement: Disagreement
 
     @property
@@ -46,7 +94,7 @@ class Breakdown:
     def groups(self) -> list[GroupFairness]:
         sizes, within = self.population.counts.sum(axis=1), self._within
         across, listed = self._pairs.sum(axis=1) - within, []
-        for slot in np.flatnonzero(sizes).tolist() if self.population.people.groups else ():
+        for slot in np.flatnonzero(sizes).tolist() if self.population.reader.groups else ():
             pairs = _unordered(within[slot] + across[slot] + across[slot].T)
             listed.append(
                 GroupFairness(
@@ -64,7 +112,7 @@ class Breakdown:
         return listed
 
     def group_pairs(self) -> list[GroupPair]:
-        if not self.population.people.groups:
+        if not self.population.reader.groups:
             return []
         counts = self._pairs
         ones, others = np.nonzero(np.triu(counts.sum(axis=(2, 3))))
@@ -80,7 +128,7 @@ class Breakdown:
 
     def notes(self) -> list[str]:
         notes = []
-        if pooled := int((self.population.people.slots == MOST_GROUPS).sum()):
+        if pooled := int((self.population.reader.slots == MOST_GROUPS).sum()):
             notes.append(
                 f"The {pooled:,} smallest groups are counted as one. Pairs of two of their members are in the totals, "
                 "but are listed as neither within nor across groups."
@@ -102,18 +150,18 @@ class Breakdown:
         )
 
     def _values(self, slot: int) -> Values:
-        people = self.population.people
+        reader = self.population.reader
         return (
-            people.groups.values(int((people.slots == slot).argmax())) if people.groups and slot < MOST_GROUPS else None
+            reader.groups.values(int((reader.slots == slot).argmax())) if reader.groups and slot < MOST_GROUPS else None
         )
 
 
-def named_sides(people: People, spec: Spec) -> Flags | None:
+def named_sides(reader: EntryReader, spec: Spec) -> Flags | None:
     """Mark the privileged slots and the unprivileged ones, if the user named either."""
-    if not people.groups or not (spec.privileged or spec.unprivileged):
+    if not reader.groups or not (spec.privileged or spec.unprivileged):
         return None
-    sides = people.groups.named_sides(spec, people.groups.known)
-    return np.array([side[people.slots < MOST_GROUPS] for side in sides])
+    sides = reader.groups.named_sides(spec, reader.groups.known)
+    return np.array([side[reader.slots < MOST_GROUPS] for side in sides])
 
 
 def _unordered(ordered: Codes) -> Pairs:

@@ -3,21 +3,21 @@
 import numpy as np
 
 from fairast_scale.analyses.individual.options import ORIGINAL, TRANSFORMED
-from fairast_scale.analyses.individual.space import Coder
+from fairast_scale.analyses.individual.plan.space import ProfileReader
 from fairast_scale.arrays import divide
 from fairast_scale.neighbors.points import Entries, squared_length
 
 MOST_CELLS = 40_000_000
 
 
-def fairness_loss(coder: Coder, profiles: Entries) -> tuple[float, int]:
+def fairness_loss(reader: ProfileReader, profiles: Entries) -> tuple[float, int]:
     """Return the mean |d - d~| over pairs of the profiles' rows, and how many pairs that covers.
 
     Each profile is paired with those that follow it in hash order, as many as is cheap: all, in a small table.
     """
     n, weights = len(profiles), profiles.weights.astype(np.float64)
     shifts = min(n // 2, MOST_CELLS // profiles.points.size)
-    spaces = [(coder.project(profiles.points, space), coder.n_numbers(space)) for space in (ORIGINAL, TRANSFORMED)]
+    spaces = [(reader.project(profiles.points, space), reader.n_numbers(space)) for space in (ORIGINAL, TRANSFORMED)]
     # Twice over, so that a shifted view wraps around.
     spaces = [(np.asfortranarray(np.vstack([points, points])), n_numbers) for points, n_numbers in spaces]
     # Identical rows are pairs at no distance in either space. They get the same chance as the other pairs.

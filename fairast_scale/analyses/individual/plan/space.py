@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 
 from fairast_scale.analyses.individual.options import ORIGINAL, TRANSFORMED
 from fairast_scale.arrays import Floats, Keys
-from fairast_scale.schema.hashing import hash_column
+from fairast_scale.schema.hashing import hash_spellings, hash_values
 from fairast_scale.schema.levels import LevelReader, Levels
 from fairast_scale.schema.spec import Spec
-from fairast_scale.schema.values import BLANKS, among, factorize, numbers, tokens, trimmed
+from fairast_scale.schema.values import BLANKS, among, factorize, read_numbers, tokens, trimmed
 
 Scaling = Mapping[str, Mapping[str, Any]]
 """For a number ``low``, ``high`` and ``median``; for a protected column its ``levels`` in order; else nothing."""
@@ -26,7 +26,7 @@ _FARTHEST = 1e100
 
 
 @dataclass(frozen=True)
-class Coder:
+class ProfileReader:
     """Reads rows as profiles, from which the point in each space follows.
 
     A profile holds the scaled numbers, then the categories, and last the factor of eq. 2.
@@ -69,7 +69,7 @@ class Coder:
         low, high = scale["low"], scale["high"]
         if low == high:
             return np.zeros(len(rows))
-        values = read_numbers(rows, column, self.spec)
+        values = read_column(rows, column, self.spec)
         if not np.isfinite(values).all():
             values = np.nan_to_num(values, nan=scale["median"] or 0.0, neginf=low, posinf=high)
         # Halved, so that a range wider than the largest float does not overflow.
@@ -84,11 +84,10 @@ class Coder:
         if reader.bins:
             return reader.split(rows)[0]
         codes, distinct = factorize(rows[column])
-        values = pa.table({column: distinct})
+        values = pa.table({column: distinct}, metadata=rows.schema.metadata)
         if column in self.numeric:
-            keys = np.where(
-                np.isnan(read_numbers(values, column, self.spec)), np.uint64(0), hash_column(values, column)
-            )
+            hash_cells = hash_spellings if column in self.spec.categorical else hash_values
+            keys = np.where(np.isnan(read_column(values, column, self.spec)), np.uint64(0), hash_cells(values, column))
         else:
             keys = _hash_words(distinct, column, reader.missing)
         # A hash needs no list of the levels, however many they are. Its bits are read as an ordinary float.
@@ -104,14 +103,15 @@ class Coder:
         return np.where(codes < 0, 0.5, codes / max(len(order.values) - 1, 1))
 
 
-def read_numbers(rows: pa.Table, column: str, spec: Spec) -> Floats:
-    return numbers(rows, column, tokens(spec.missing_in(column)))
+def read_column(rows: pa.Table, column: str, spec: Spec) -> Floats:
+    """Read numbers. A word among them, such as "Exempt", is missing."""
+    return read_numbers(rows, column, tokens(spec.missing_in(column)))[0]
 
 
 def _hash_words(distinct: pa.Array, column: str, missing: Sequence[str]) -> Keys:
-    """Hash as `token` compares: in any letter case, and with true and false as the 1 and 0 of a boolean column."""
+    """Hash as `spelling` compares: in any letter case, and with true and false as the 1 and 0 of a boolean column."""
     folded = pc.utf8_lower(trimmed(distinct, column))
     blank = pc.or_(among(folded, {*BLANKS, *missing}), folded.is_null()).to_numpy(zero_copy_only=False)
     for word, digit in (("true", "1"), ("false", "0")):
         folded = pc.if_else(pc.equal(folded, word), pa.scalar(digit, folded.type), folded)
-    return np.where(blank, np.uint64(0), hash_column(pa.table({column: folded}), column))
+    return np.where(blank, np.uint64(0), hash_spellings(pa.table({column: folded}), column))

@@ -13,10 +13,10 @@ from dask.delayed import Delayed
 
 from fairast_connectors.runtime.spill import Stored
 from fairast_connectors.runtime.tasks import compute, persist, task
-from fairast_scale.analyses.individual.blocks import Blocks
+from fairast_scale.analyses.individual.aggregate.blocks import Blocks
 from fairast_scale.arrays import Codes, Floats
 from fairast_scale.neighbors.nearest import RADIUS_QUERIES, RADIUS_RANK, Shells, find_shells, median_radius
-from fairast_scale.neighbors.pairs import Block
+from fairast_scale.neighbors.pairs import TreeBlock
 from fairast_scale.neighbors.points import Entries
 from fairast_scale.neighbors.tree import Tree, enclose, reach
 
@@ -25,9 +25,9 @@ AT_ONCE = 8
 
 
 @dataclass(frozen=True)
-class Search:
+class NeighbourSearch:
     k: int
-    finish: Callable[[Block, Codes, Shells], Any]
+    finish: Callable[[TreeBlock, Codes, Shells], Any]
     """Sums up the final shells of some of a block's entries."""
     distinct: bool = False
     """Count each distinct point once, and not by its rows."""
@@ -52,7 +52,7 @@ class Search:
         del kept
         return [done for done, _ in summaries if done is not None] + compute(finishing, label)
 
-    def shells(self, queries: Tree, block: Block, bounds: Floats | None = None) -> Shells:
+    def shells(self, queries: Tree, block: TreeBlock, bounds: Floats | None = None) -> Shells:
         rows = block.firsts.astype(np.int64) if self.distinct else block.weights
         return find_shells(queries, block.tree, rows, rows * block.outcomes, self.k, bounds)
 
@@ -65,20 +65,20 @@ def choose_probes(blocks: Blocks) -> list[Delayed]:
 
 def default_radius(blocks: Blocks) -> float:
     """Return the median distance to the 10th nearest distinct row."""
-    search = Search(RADIUS_RANK + 1, _outermost, distinct=True)
+    search = NeighbourSearch(RADIUS_RANK + 1, _outermost, distinct=True)
     return median_radius(np.concatenate(search.run(blocks, choose_probes(blocks), "Choosing the radius")))
 
 
-def _up_to(block: Block, last: np.uint64) -> Entries:
+def _up_to(block: TreeBlock, last: np.uint64) -> Entries:
     return block.entries(np.flatnonzero(block.firsts & (block.keys <= last)))
 
 
-def _outermost(block: Block, entries: Codes, shells: Shells) -> Floats:
+def _outermost(block: TreeBlock, entries: Codes, shells: Shells) -> Floats:
     return shells.outermost()
 
 
 def _begin(
-    own: Stored | None, stored: Stored, atlas: Stored, search: Search, home: int, spill: bool
+    own: Stored | None, stored: Stored, atlas: Stored, search: NeighbourSearch, home: int, spill: bool
 ) -> tuple[Any, ...]:
     """Return (the finished queries' piece, the blocks still to ask), the other queries, and their shells so far."""
     if own is None:
@@ -92,11 +92,11 @@ def _begin(
     if not len(unsettled):
         return (done, []), None, None
     others = [int(block_of[box]) for box in np.argsort(-by_box, kind="stable") if by_box[box] and block_of[box] != home]
-    left, position = Block.of(queries.entries(unsettled), boxes.n_numbers)
+    left, position = TreeBlock.of(queries.entries(unsettled), boxes.n_numbers)
     return (done, others), Stored(left, spill), Stored(shells.take(unsettled[np.argsort(position)]), spill)
 
 
-def _ask(left: Stored, so_far: Stored, stored: Stored, search: Search) -> Stored:
+def _ask(left: Stored, so_far: Stored, stored: Stored, search: NeighbourSearch) -> Stored:
     shells = search.shells(left.open().tree, stored.open(), so_far.open().bounds)
     found = np.flatnonzero(shells.rows[:, 0])
     return Stored((found, shells.take(found)))
@@ -106,6 +106,6 @@ def _merge(so_far: Stored, answers: Sequence[Stored]) -> Stored:
     return Stored(so_far.open().merged([each.open() for each in answers]))
 
 
-def _finish(left: Stored, shells: Stored, search: Search) -> Any:
+def _finish(left: Stored, shells: Stored, search: NeighbourSearch) -> Any:
     block = left.open()
     return search.finish(block, np.arange(block.tree.size), shells.open())

@@ -1,0 +1,1 @@
+"""What is settled before any distance is taken: roles, scaling, groups and outcomes."""
