@@ -1,7 +1,9 @@
-"""How often `recommend` picks what exhaustive search (`compare`) finds best, under each protocol.
+"""How near the default pick of `recommend` comes to the best of an exhaustive search (`compare`), on the same splits.
 
-The truth is the standard order over `compare`'s means on other splits than the ones that `recommend` saw.
-Usage: python -m benchmarks.quality [TABLE]...
+The search fits every blind and deterministic algorithm but adversarial debiasing, which `--adversarial` adds.
+A case is met if the pick's mean interval reaches the tolerance, wherever some algorithm gets within a standard error
+of it, and the pick is within half a point of the most useful algorithm that does, or that is as fair as the pick.
+Usage: python -m benchmarks.quality [TABLE[:MEASURE]]... [--adversarial]
 """
 
 import sys
@@ -12,9 +14,10 @@ import pandas as pd
 import fairast_scale as fs
 from benchmarks.harness import DATA
 from benchmarks.tables import TABLES
+from fairast_scale.algorithms.registry import installed
 from fairast_scale.synthetic import LENDING_SPEC, lending_table
 
-SEEDS, TRUTH_RUNS = 5, 10
+SEEDS, HALF_A_POINT = 5, 0.005
 
 
 def curved(rows=20_000):
@@ -37,42 +40,33 @@ def tables():
     }
 
 
-def judge(pick, results, tolerance):
-    """Return whether the pick is the best or within one of the best's standard deviations, and the utility lost."""
-    best, found = results[1], next(each for each in results if each.algorithm == pick)
-    lost = best.mean["utility"] - found.mean["utility"]
-    near = found.mean["distance"] <= max(tolerance, best.mean["distance"] + best.std["distance"])
-    # Utility only orders the models that are within the tolerance.
-    useful = best.mean["distance"] > tolerance or lost <= best.std["utility"]
-    return pick == best.algorithm, near and useful and not found.degenerate, lost
+def judge(table, spec, measure, field):
+    """Return whether the case is met, and a line that shows why."""
+    search = fs.compare(table, spec, measure=measure, runs=SEEDS, algorithm=field)
+    picks = [fs.recommend(table, spec, measure=measure, seed=seed).best for seed in range(SEEDS)]
+    gap, utility, low, high = np.mean([(each.distance, each.utility, *each.intervals["distance"]) for each in picks], 0)
+    tolerance, sound = search.settings["tolerance"], [each for each in search.results[1:] if not each.degenerate]
+    reach = tolerance + (high - gap) / 1.96
+    fair = low <= tolerance or all(each.distance > reach for each in sound)
+    rivals = [each for each in sound if each.distance <= max(reach, gap + 1e-9)] or sound[:1]
+    best = max(rivals, key=lambda each: each.utility)
+    shown = f"{' '.join(each.algorithm for each in picks)} | {gap:.3f}, {utility:.3f} | "
+    shown += f"{best.algorithm} | {best.distance:.3f}, {best.utility:.3f}"
+    return fair and utility >= best.utility - HALF_A_POINT, shown
 
 
-def main(names):
-    rows = []
-    for name in names:
-        table, spec = tables()[name]()
-        for measure in ("SP", "EO", "TPR"):
-            truth = fs.compare(table, spec, measure=measure, runs=TRUTH_RUNS // (2 if name == "acs" else 1), seed=100)
-            assert not truth.failed, truth.failed
-            for protocol in ("standard", "thesis"):
-                for seed in range(SEEDS):
-                    result = fs.recommend(table, spec, measure=measure, protocol=protocol, seed=seed)
-                    pick = result.best.algorithm
-                    verdict = judge(pick, truth.results, truth.settings["tolerance"])
-                    rows.append((name, measure, protocol, seed, pick, truth.results[1].algorithm, *verdict))
-                    print(*rows[-1], file=sys.stderr, flush=True)
-    cases = pd.DataFrame(
-        rows, columns=["table", "measure", "protocol", "seed", "pick", "truth", "best", "tied", "lost"]
-    )
-    print(cases.pivot_table("tied", "table", "protocol").round(2))
-    print(
-        cases.groupby("protocol")
-        .agg(
-            cases=("tied", "size"), best=("best", "mean"), best_or_tied=("tied", "mean"), utility_lost=("lost", "mean")
-        )
-        .round(3)
-    )
+def main(cases, adversarial):
+    cards = [each.card for each in installed()]
+    field = [card.code for card in cards if card.blind_and_certain and (adversarial or not card.needs)]
+    print("| Table | Measure | Picks | Gap, balanced accuracy | Best of the search | Its figures | Met |")
+    verdicts = []
+    for name, _, wanted in (each.partition(":") for each in cases):
+        for measure in [wanted] if wanted else ["SP", "EO"]:
+            met, shown = judge(*tables()[name](), measure, field)
+            verdicts.append(met)
+            print(f"| {name} | {measure} | {shown} | {'yes' if met else 'NO'} |", flush=True)
+    print(f"{sum(verdicts)} of {len(verdicts)} cases are met")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(tables()))
+    main([each for each in sys.argv[1:] if not each.startswith("--")] or list(tables()), "--adversarial" in sys.argv)

@@ -1,60 +1,93 @@
-"""`recommend --measure SP` against the stock route, each from a cold process on the same cores.
+"""The default `recommend --measure SP` against its peers, each from a cold process on the same cores.
 
-Usage: python -m benchmarks.recommend [adult|acs]... [--first-eight]
+Usage: python -m benchmarks.recommend [adult|acs|small|rare|wide]... [--reduction]
+`--reduction` also times Fairlearn's ExponentiatedGradient, which takes minutes on ACS.
 """
 
 import json
-import os
 import subprocess
 import sys
+from pathlib import Path
 
-import psutil
+import numpy as np
+import pandas as pd
 
-from benchmarks.harness import DATA, FAIRAST, report, timed
+from benchmarks.harness import DATA, FAIRAST, SCRATCH, report, timed
 from benchmarks.tables import TABLES
+from fairast_scale import Spec
+from fairast_scale.synthetic import lending_table
 
-FIRST_EIGHT = ["Rew", "CR", "EGR", "GSR", "CEOP", "EOP", "ROC", "TO"]
-PATIENCE = 32
-"""The peer is stopped at this many times our time; with the first eight on ACS, at four times."""
+PEERS = {"thresholds": "LightGBM with ThresholdOptimizer", "reduction": "ExponentiatedGradient on LightGBM"}
+SYNTHETIC = Spec(label="y", favorable=1, protected="group")
 
 
-def ours(name, protocol, codes):
+def output_of(*command):
+    return subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=True).stdout
+
+
+def ours(path, spec, repeats=3):
+    roles = ["--label", spec.label, "--favorable", spec.favorable[0], "--protected", spec.protected[0]]
+    seconds, printed = timed(lambda: output_of(*FAIRAST, "recommend", path, *roles, "--measure=SP", "--json"), repeats)
+    result = json.loads(printed)
+    best = result["recommendations"][0]
+    assert not best["reads_protected"] and not best["randomised"] and not best["degenerate"]
+    assert best["intervals"]["distance"][0] <= result["settings"]["tolerance"], f"the gap is {best['distance']:.3f}"
+    return seconds, result
+
+
+def public(name, methods):
     file, spec = TABLES[name]
-    roles = ["--label", spec.label, "--favorable", str(spec.favorable[0]), "--protected", spec.protected[0]]
-    options = ["--privileged", f"{spec.protected[0]}=1", "--measure", "SP", "--protocol", protocol, "--json"]
-    command = [*FAIRAST, "recommend", DATA / file, *roles, *options, *(f"--algorithm={code}" for code in codes)]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    seconds, result = ours(DATA / file, spec)
+    script = [sys.executable, "-P", Path(__file__).with_name("peer_script.py")]
+    roles = [DATA / file, spec.label, spec.favorable[0], spec.protected[0], *result["features"]]
+    for method in methods:
+        repeats = 3 if method == "thresholds" else 1
+        peer_seconds, printed = timed(lambda method=method: output_of(*script, method, *roles), repeats)
+        report(f"recommend on {name}", seconds, PEERS[method], peer_seconds)
+        # The reference line answers ThresholdOptimizer's question, and the blind pick answers the reduction's.
+        peer, own = json.loads(printed), result["reference"] if method == "thresholds" else result["recommendations"][0]
+        print(
+            "  gap and balanced accuracy:", *(f"{each['distance']:.3f}, {each['utility']:.3f};" for each in (own, peer))
+        )
+        assert own["distance"] <= peer["distance"] + 0.06 and own["utility"] >= peer["utility"] - 0.02
 
 
-def stock(name, codes, seconds):
-    # AIF360's PR starts `python` from the PATH.
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    command = [sys.executable, "-m", "benchmarks.stock_route", name, *codes]
-    process = psutil.Popen(
-        command, stdout=subprocess.PIPE, env={**os.environ, "PATH": path, "TF_CPP_MIN_LOG_LEVEL": "3"}
-    )
-    try:
-        return json.loads(process.communicate(timeout=seconds)[0].splitlines()[-1])
-    except subprocess.TimeoutExpired:
-        for each in (*process.children(recursive=True), process):
-            each.kill()
-        return None
+def synthetic(name, rows, columns, favorable_rate):
+    """Write a table whose first columns matter, and in part stand in for the group."""
+    path = SCRATCH / f"recommend-{name}.parquet"
+    if not path.exists():
+        rng = np.random.default_rng(3)
+        group, x = rng.random(rows) < 0.4, rng.normal(size=(rows, columns)).astype(np.float32)
+        x[:, :2] -= 0.5 * group[:, None]
+        merit = x[:, :5].sum(axis=1) + x[:, 2] * x[:, 3] + rng.logistic(size=rows)
+        SCRATCH.mkdir(parents=True, exist_ok=True)
+        favored = merit > np.quantile(merit, 1 - favorable_rate)
+        pd.DataFrame(x).add_prefix("x").assign(group=group, y=favored * 1).to_parquet(path)
+    return path
 
 
-def main(name, chosen):
-    seconds, result = timed(lambda: ours(name, "thesis", chosen), repeats=2)
-    standard, _ = timed(lambda: ours(name, "standard", chosen), repeats=2)
-    codes = [each["algorithm"] for each in result["race"] if each["algorithm"] != "baseline"]
-    print(f"{name}: {len(codes)} candidates; standard takes {standard:.3g} s, {standard / seconds:.2f} of thesis")
-    peer_seconds, peer = timed(lambda: stock(name, codes, (4 if chosen and name == "acs" else PATIENCE) * seconds))
-    print("Our finalists:", *(each["algorithm"] for each in result["recommendations"]))
-    report(f"recommend on {name}", seconds, "stock route", peer_seconds, at_least=peer is None)
-    if peer is not None:
-        assert abs(peer.pop("baseline") - result["baseline"]["measures"]["SP"]) < 0.04
-        gaps = result["recommendations"][0]["distance"], min(abs(sp - 1) for sp in peer.values())
-        assert abs(gaps[0] - gaps[1]) < 0.1, f"our first pick's gap is {gaps[0]:.3f}, the stock route's {gaps[1]:.3f}"
+def small():
+    SCRATCH.mkdir(parents=True, exist_ok=True)
+    lending_table(1_000).to_pandas().to_parquet(path := SCRATCH / "recommend-small.parquet")
+    seconds, _ = ours(path, Spec(label="repaid", favorable="yes", protected="sex"))
+    importing, _ = timed(lambda: output_of(sys.executable, "-c", "import sklearn.ensemble"), repeats=3)
+    report("recommend on 1,000 rows", seconds, "import sklearn.ensemble", importing)
+
+
+def rare():
+    seldom, usual = (ours(synthetic(f"rate-{rate}", 300_000, 10, rate), SYNTHETIC, 2)[0] for rate in (0.001, 0.3))
+    report("recommend on 300,000 rows of which 0.1% are favourable", seldom, "with 30%", usual)
+
+
+def wide():
+    seconds, _ = ours(synthetic("wide", 50_000, 998, 0.3), SYNTHETIC, repeats=1)
+    print(f"recommend on 1,000 columns by 50,000 rows: {seconds:.3g} s")
 
 
 if __name__ == "__main__":
-    for table in [each for each in sys.argv[1:] if each in TABLES] or ["adult", "acs"]:
-        main(table, FIRST_EIGHT if "--first-eight" in sys.argv else [])
+    shapes = {"small": small, "rare": rare, "wide": wide}
+    for wanted in [each for each in sys.argv[1:] if not each.startswith("--")] or ["adult", "acs", *shapes]:
+        if wanted in shapes:
+            shapes[wanted]()
+        else:
+            public(wanted, PEERS if "--reduction" in sys.argv else ["thresholds"])

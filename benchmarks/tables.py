@@ -49,3 +49,11 @@ def encoded_split(source, spec, **options):
         return sample.training_rows, sample.scoring_rows, fit_base(sample)
 
     return run_study(fs.read(source), spec, TrainingOptions(**options), encode)
+
+
+def training_rows(source, spec, **options):
+    """Return the rows that `recommend` with these options trains on, before they are encoded."""
+    [split] = run_study(
+        fs.read(source), spec, TrainingOptions(**options), lambda study: compute([study.data.split], "")
+    )
+    return split.pool

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fairast_scale.arrays import Codes, Flags, Floats
+from fairast_scale.arrays import Codes, Flags, Floats, divide
 from fairast_scale.stats.gaps import GROUP_MEASURES, between_sides, worst_pair
-from fairast_scale.stats.inference import Proportions, difference_interval, ratio_interval
+from fairast_scale.stats.inference import Proportions, Z, difference_interval, ratio_interval
 from fairast_scale.stats.rates import fraction, rate
 from fairast_scale.stats.worst_pair import distance_interval
 
+_SCORE_RANGES, _WIDEST_LOGIT = 4096, 12
 _PERFORMANCE = {
     "f1": "f1",
     "precision": "ppv",
@@ -69,3 +71,39 @@ def _rate_interval(counts: Floats, name: str) -> tuple[Floats, Floats]:
         low, high = Proportions(hits / 2, total - hits / 2).interval
         return 2 * low / (1 + low), 2 * high / (1 + high)
     return Proportions(hits, total).interval
+
+
+def score_histogram(scores: Floats, truth: Flags) -> Floats:
+    """Count scores from 0 to 1 by [truth, range]. Ranges are even in log-odds, and too narrow to move an AUC."""
+    held = np.nan_to_num(scores).clip(1e-12, 1 - 1e-12)
+    ranges = ((np.log(held / (1 - held)) / _WIDEST_LOGIT + 1) * _SCORE_RANGES / 2).clip(0, _SCORE_RANGES - 1)
+    return np.bincount(truth * _SCORE_RANGES + ranges.astype(np.intp), minlength=2 * _SCORE_RANGES).reshape(2, -1)
+
+
+def area_under_curve(histogram: Floats) -> tuple[float, tuple[float, float]]:
+    """Return the AUC of a `score_histogram`, and DeLong's 95% interval."""
+    sizes = histogram.sum(axis=1)
+    bad, good = divide(histogram, sizes[:, None])
+    beats, beaten = np.cumsum(bad) - bad / 2, 1 - np.cumsum(good) + good / 2
+    area = float(good @ beats)
+    margin = Z * np.sqrt(divide(np.array([bad @ (beaten - area) ** 2, good @ (beats - area) ** 2]), sizes).sum())
+    return area, (float(np.maximum(area - margin, 0)), float(np.minimum(area + margin, 1)))
+
+
+def paired_change(paired: Floats, measure: Callable[[Floats], Floats]) -> tuple[float, tuple[float, float]]:
+    """Return how far a measure moves between two sets of decisions on the same rows, and the 95% interval.
+
+    ``paired`` is indexed [group, truth, decision before, decision after], and ``measure`` takes counts indexed
+    [..., group, truth, decision]. By the delta method, a row counts by how differently it sways the two figures,
+    so rows that keep their decision add little. That is why the interval is narrower than two separate ones.
+    """
+
+    def sway(counts: Floats) -> Floats:
+        step = 1e-3
+        nudged = counts + step * np.eye(counts.size).reshape(-1, *counts.shape)
+        return np.nan_to_num((measure(nudged) - measure(counts)) / step).reshape(counts.shape)
+
+    before, after = paired.sum(axis=3), paired.sum(axis=2)
+    change = float(measure(after) - measure(before))
+    margin = float(Z * np.sqrt((paired * (sway(after)[:, :, None, :] - sway(before)[..., None]) ** 2).sum()))
+    return change, (change - margin, change + margin)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -16,15 +16,21 @@ from fairast_scale.records import Record, unlisted
 class Trial:
     """One fit. Counts are indexed [group, truth, decision]."""
 
-    training: Floats
+    tuning: Floats
+    """By treated group, on the training rows that the fit was tuned on."""
     scoring: Floats
     """On rows that played no part in the fit: by treated group in a sample run, by the table's in the final test."""
-    firmness: float = 1.0
-    """The spread of its chances over that of yes-or-no decisions. Its expected rates vary that much less by chance."""
     figures: Mapping[str, float] = field(default_factory=dict)
-    """The measures that counts cannot give."""
+    """The individual measures, which counts cannot give."""
+
+    # The rest is for the final test only.
     rule: Rule | None = None
-    """Kept for the final fit only."""
+    paired: Floats | None = None
+    """[group, truth, decision that it would replace, decision]."""
+    histogram: Floats | None = None
+    """[truth, range of the score]."""
+    frontier: Sequence[Trial] = ()
+    """The same algorithm at other strengths."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,14 +66,15 @@ class Candidate(Record):
     """The last round of sample runs that it took part in."""
     rank_score: float | None = None
     expected_distance: float = unlisted(default=float("nan"))
-    """The distance to expect in the final test, which is the one to rank by."""
-    error: float = unlisted(default=0.0)
-    """How far chance moves the distance on a sample of this size."""
+    expected_utility: float = unlisted(default=float("nan"))
+    """What these two say of the final test, which is what candidates are ranked by."""
     final_error: float = unlisted(default=0.0)
-    """The same for the final test."""
+    """How far chance moves the distance in the final test."""
+    utility_error: float = unlisted(default=0.0)
+    """How far chance moves its lead in utility over another model on the same sample."""
 
     @classmethod
     def of(cls, card: Card, **figures: Any) -> Self:
         facts = {"reads_protected": card.reads_protected_at_decision, "randomised": card.randomised}
-        figures = {"expected_distance": figures["distance"], **facts, **figures}
+        figures = {"expected_distance": figures["distance"], "expected_utility": figures["utility"], **facts, **figures}
         return cls(algorithm=card.code, name=card.name, stage=card.stage, **figures)

@@ -14,11 +14,11 @@ from fairast_scale.algorithms.registry import find_algorithm, installed
 from fairast_scale.schema.groups import PRIVILEGED, UNPRIVILEGED
 from fairast_scale.schema.roles import NUMERICAL
 from fairast_scale.training.candidates import LeftOut
-from fairast_scale.training.options import TrainingOptions
+from fairast_scale.training.options import StudyOptions
 from fairast_scale.training.protocols import PROTOCOLS
 
 
-def requested(options: TrainingOptions) -> list[Algorithm]:
+def requested(options: StudyOptions) -> list[Algorithm]:
     """Return the algorithms that the options put forward."""
     wanted = [*(options.algorithm or installed()), *getattr(options, "extra_algorithm", ())]
     return list({each.card.code: each for each in map(find_algorithm, wanted)}.values())
@@ -37,11 +37,17 @@ def facts_of(summary: LabelSummary, features: Sequence[str]) -> Facts:
     )
 
 
-def shortlist(facts: Facts, options: TrainingOptions, any_aim: bool) -> tuple[list[Algorithm], list[LeftOut]]:
-    """Split the requested algorithms. With ``any_aim``, one whose aims conflict with the measure stays in."""
+def named(options: StudyOptions) -> set[str]:
+    """Return the codes of the algorithms that the user asked for by name."""
+    return {find_algorithm(each).card.code for each in (*options.algorithm, *getattr(options, "extra_algorithm", ()))}
+
+
+def shortlist(facts: Facts, options: StudyOptions, exhaustive: bool) -> tuple[list[Algorithm], list[LeftOut]]:
+    """Split the requested algorithms. With ``exhaustive``, all that can run stay in, whatever they aim at."""
     eligible, skipped = [], []
     for algorithm in requested(options):
-        if reasons := objections(algorithm.card, facts, options, any_aim):
+        reasons = objections(algorithm.card, facts, options, exhaustive)
+        if reasons := reasons or ([] if exhaustive else outside_the_default(algorithm.card, options)):
             skipped.append(LeftOut.of(algorithm.card, "; ".join(reasons)))
         else:
             eligible.append(algorithm)
@@ -51,18 +57,44 @@ def shortlist(facts: Facts, options: TrainingOptions, any_aim: bool) -> tuple[li
     return eligible, skipped
 
 
-def objections(card: Card, facts: Facts, options: TrainingOptions, any_aim: bool = False) -> list[str]:
+def widened(card: Card, options: StudyOptions) -> bool:
+    """Whether the protocol or the user's own choice lifts the default of blind and deterministic models."""
+    chosen = getattr(options, "technique", ()) or card.code in named(options)
+    return bool(chosen) or not PROTOCOLS[options.protocol].for_deployment
+
+
+def undeployable(card: Card, options: StudyOptions) -> list[str]:
+    """Say why a lender or an employer may not use an algorithm, unless the user has allowed for it."""
+    faults = {
+        ("reads the protected attribute when it decides", "--no-blind"): card.reads_protected_at_decision
+        and options.blind is not False,
+        ("decides some cases by lottery", "--random"): card.randomised and not getattr(options, "random", False),
+    }
+    found = [fault for fault, applies in faults.items() if applies and not widened(card, options)]
+    return (
+        [f"it {' and '.join(what for what, _ in found)} ({' '.join(flag for _, flag in found)} admits it)"]
+        if found
+        else []
+    )
+
+
+def outside_the_default(card: Card, options: StudyOptions) -> list[str]:
+    heavy = card.preload and card.needs and not widened(card, options)
+    return undeployable(card, options) or (["it loads a large library (--algorithm admits it)"] if heavy else [])
+
+
+def objections(card: Card, facts: Facts, options: StudyOptions, exhaustive: bool = False) -> list[str]:
     protocol, measure, aim = PROTOCOLS[options.protocol], options.measure, card.aim_for(options.measure)
     unmet = [each for each in protocol.requirements(card) if not each.holds(facts)]
     reasons = [f"it needs {each.wants}, and the table has {each.found(facts)}" for each in unmet]
     if getattr(options, "strict", False) and (aim is None or aim.gap is not measure.gap):
         reasons.append(f"it does not optimise {measure.full_name} itself (--strict)")
-    elif aim is None and not any_aim:
+    elif aim is None and not exhaustive:
         conflict = "calibration" if card.calibrated else card.optimises[0].full_name
         reasons.append(f"it aims at {conflict}, which cannot hold together with {measure.full_name}")
     if (stages := getattr(options, "technique", ())) and card.stage not in stages:
         reasons.append(f"its stage is {card.stage}-processing (--technique)")
-    if options.score is not None and card.stage != "post":
+    if options.score is not None and options.using is None and not card.corrects_scores:
         reasons.append("it retrains the model, and only its scores were given (--score)")
     if options.blind and card.reads_protected_at_decision:
         reasons.append("it reads the protected attribute when it decides (--blind)")

@@ -11,21 +11,31 @@ from dask.delayed import Delayed
 
 from fairast_connectors.runtime.errors import RunError
 from fairast_connectors.runtime.tasks import reduce_tree, task
-from fairast_scale.algorithms.data import Inputs
-from fairast_scale.arrays import Flags, Floats
+from fairast_scale.algorithms.contract import PostProcessor, Rule
+from fairast_scale.arrays import Codes, Flags, Floats
 from fairast_scale.model.encoding import Encoder
 from fairast_scale.model.fitted import batches
 from fairast_scale.schema.hashing import uniform
 from fairast_scale.stats.measures import Measure
 from fairast_scale.stats.rates import count_outcomes
+from fairast_scale.stats.summary import score_histogram
 from fairast_scale.training.candidates import LeftOut, Trial
 from fairast_scale.training.fitting import encode, fit_all
 from fairast_scale.training.labelled import LabelledRows
 from fairast_scale.training.samples import Entrant, FitConfig, individual_measure
-from fairast_scale.training.splits import Split
+from fairast_scale.training.splits import TRAINING_SHARE, Split
 from fairast_scale.training.study import Study
 
-_Counts = list[Floats | LeftOut]
+FRONTIER_ROWS = 50_000
+"""About the most test rows on which a model's other strengths are measured."""
+_FRONTIER_DRAW = 3
+
+_Key = tuple[int, int]
+"""An entrant's position, and that of one of its other strengths, or `_ITSELF`."""
+_ITSELF = -1
+_TODAY = (-1, _ITSELF)
+_Totals = dict[_Key, Any]
+"""Counts [group, truth, the decision replaced or none, decision] and a histogram of the scores; or a failure."""
 
 
 @dataclass(frozen=True)
@@ -43,27 +53,44 @@ class FinalTest:
             raise RunError(f"The base model could not be tested: {self.outcomes[0].reason}")
         return self.outcomes[0]
 
-    def chances(self, config: FitConfig, inputs: Inputs) -> dict[int, Floats | LeftOut]:
-        """Return the chances under each model of one configuration, by its position."""
-        found: dict[int, Floats | LeftOut] = {}
-        for at, (entrant, fit) in enumerate(zip(self.entrants, self.outcomes, strict=True)):
-            if entrant.config is config and isinstance(fit, Trial) and fit.rule is not None:
-                try:
-                    found[at] = fit.rule.chance(inputs)
-                except Exception as error:  # A user's algorithm may raise anything, and the others must go on.
-                    found[at] = LeftOut.of(entrant.card, f"{type(error).__name__}: {error}")
+    def rules(self) -> dict[_Key, Rule]:
+        fitted = enumerate(self.outcomes)
+        return {(at, _ITSELF): fit.rule for at, fit in fitted if isinstance(fit, Trial) and fit.rule is not None}
+
+    def other_strengths(self) -> dict[_Key, Rule]:
+        return {(at, step): each for (at, _), rule in self.rules().items() for step, each in enumerate(rule.frontier)}
+
+    def decide(self, rules: Mapping[_Key, Rule], rows: LabelledRows) -> dict[_Key, Floats | LeftOut]:
+        """Return each rule's scores and chances, indexed [which, row]."""
+        found: dict[_Key, Any] = {key: np.empty((2, len(rows))) for key in rules}
+        for config, encoder in self.encoders.items():
+            own = [key for key in rules if self.entrants[key[0]].config == config]
+            for batch, inputs in batches(encoder, rows.features, config.pooling.of_group[rows.group]) if own else ():
+                for key in (key for key in own if not isinstance(found[key], LeftOut)):
+                    try:
+                        scores, _ = found[key][:, batch] = rules[key].decide(inputs)
+                    except Exception as error:  # A user's algorithm may raise anything, and the others must go on.
+                        found[key] = LeftOut.of(self.entrants[key[0]].card, f"{type(error).__name__}: {error}")
+                        continue
+                    if issubclass(rules[key].algorithm, PostProcessor):
+                        inputs = replace(inputs, scores=scores)  # The base model's, which the next can reuse.
         return found
 
 
-def final_tests(study: Study, splits: Mapping[int, Delayed], entrants: Sequence[Entrant]) -> list[Delayed]:
-    """Defer a `FinalTest` for each seed and its split."""
+def final_tests(
+    study: Study, splits: Mapping[int, Delayed], entrants: Sequence[Entrant], frontier: bool = False
+) -> list[Delayed]:
+    """Defer a `FinalTest` for each seed and its split. With ``frontier``, other strengths are tested too."""
     runs = [encode(task(_whole_pool, split), entrants, seed) for seed, split in splits.items()]
     all_fits, tests = fit_all(runs, entrants, study.options.time_limit), []
+    share = frontier * FRONTIER_ROWS / ((1 - TRAINING_SHARE) * study.summary.rows_used)
+    settings = {"n_groups": len(study.summary.groups), "against_today": study.comparable, "frontier_share": share}
     for (seed, split), samples, fits in zip(splits.items(), runs, all_fits, strict=True):
         encoders = [task(getattr, sample, "encoder") for sample in samples.values()]
-        fitted = task(_gather, encoders, fits, entrants=entrants)
-        parts = study.data.map_test_rows(_test_part, split, fitted, n_groups=len(study.summary.groups))
-        tests.append(task(_conclude, fitted, reduce_tree(_add, parts), task(getattr, split, "neighbours"), seed=seed))
+        fitted, some = task(_gather, encoders, fits, entrants=entrants), task(getattr, split, "neighbours")
+        totals = reduce_tree(_add, study.data.map_test_rows(_test_part, split, fitted, seed=seed, **settings))
+        similar = task(_find_similar, some, encoders[0], config=entrants[0].config)
+        tests.append(task(_conclude, fitted, totals, task(_individual_measures, fitted, some, similar, seed=seed)))
     return tests
 
 
@@ -75,49 +102,70 @@ def _gather(encoders: Sequence[Encoder], fits: Sequence[Trial | LeftOut], entran
     return FinalTest(entrants, dict(zip(dict.fromkeys(each.config for each in entrants), encoders, strict=True)), fits)
 
 
-def _test_part(rows: LabelledRows, test: FinalTest, n_groups: int) -> _Counts:
-    """Return the counts of each fit, and then of today's decisions."""
-    totals: _Counts = [np.zeros((n_groups, 2, 2)) for _ in test.outcomes]
-    for config, encoder in test.encoders.items():
-        for batch, inputs in batches(encoder, rows.features, config.pooling.of_group[rows.group]):
-            for at, chance in test.chances(config, inputs).items():
-                if not isinstance(chance, LeftOut):
-                    chance = count_outcomes(rows.group[batch], rows.y[batch], _exact(chance), n_groups=n_groups)
-                [totals[at]] = _add([[totals[at]], [chance]])
-    decided = rows.incumbent >= 0
-    return [*totals, count_outcomes(rows.group[decided], rows.y[decided], rows.incumbent[decided], n_groups=n_groups)]
+def _test_part(
+    rows: LabelledRows, test: FinalTest, n_groups: int, against_today: bool, frontier_share: float, seed: int
+) -> _Totals:
+    decided = test.decide(test.rules(), rows)
+    baseline, today = decided.get((0, _ITSELF)), np.where(rows.incumbent < 0, 2, rows.incumbent)
+    replaced = baseline[1].astype(np.intp) if isinstance(baseline, np.ndarray) and not against_today else today
+    totals = {key: _count(rows, replaced, each, n_groups) for key, each in decided.items()}
+    totals[_TODAY] = _count(rows, today, np.stack([today == 1] * 2).astype(np.float64), n_groups)
+    if frontier_share and (rules := test.other_strengths()):
+        chosen = np.flatnonzero(uniform(rows.key, seed, _FRONTIER_DRAW) < frontier_share)
+        some = rows.take(chosen)
+        totals |= {
+            key: _count(some, replaced[chosen], each, n_groups) for key, each in test.decide(rules, some).items()
+        }
+    return totals
 
 
-def _exact(chance: Floats) -> Floats:
-    """Round to multiples of 2^-20, whose sums are exact, so that totals do not depend on the partitioning."""
-    return np.round(chance * 2.0**20) / 2.0**20
+def _count(rows: LabelledRows, replaced: Codes, decided: Floats | LeftOut, n_groups: int) -> Any:
+    if isinstance(decided, LeftOut):
+        return decided
+    # Sums of multiples of 2^-20 are exact, so totals do not depend on the partitioning.
+    chance = np.round(decided[1] * 2.0**20) / 2.0**20
+    counts = count_outcomes(3 * rows.group + replaced, rows.y, chance, n_groups=3 * n_groups)
+    return counts.reshape(n_groups, 3, 2, 2).swapaxes(1, 2), score_histogram(decided[0], rows.y)
 
 
-def _add(many: Sequence[_Counts]) -> _Counts:
-    columns: Any = zip(*many, strict=True)
-    return [
-        next((each for each in column if isinstance(each, LeftOut)), None) or np.sum(column, axis=0)
-        for column in columns
-    ]
+def _add(many: Sequence[_Totals]) -> _Totals:
+    def total(parts: Sequence[Any]) -> Any:
+        failure = next((each for each in parts if isinstance(each, LeftOut)), None)
+        return failure or tuple(np.sum(arrays, axis=0) for arrays in zip(*parts, strict=True))
+
+    return {key: total([each[key] for each in many]) for key in many[0]}
 
 
-def _conclude(test: FinalTest, totals: _Counts, some: LabelledRows, seed: int) -> FinalTest:
-    """Add the individual measures, which are taken on ``some`` of the test rows."""
-    inputs = {config: config.rows(encoder, some) for config, encoder in test.encoders.items()}
-    chances = {at: each for config, rows in inputs.items() for at, each in test.chances(config, rows).items()}
-    config = test.entrants[0].config
-    neighbours = config.protocol.neighbours(test.encoders[config].layout, inputs[config].x) if len(some) > 1 else None
-    wanted = [Measure.C, *([Measure.INDFAIR] if config.goal.measure.individual else [])]
+def _find_similar(some: LabelledRows, encoder: Encoder, config: FitConfig) -> Any:
+    return config.protocol.neighbours(encoder.layout, encoder.encode(some.features)) if len(some) > 1 else None
 
-    def individual(decisions: Flags | None) -> dict[str, float]:
+
+def _individual_measures(test: FinalTest, some: LabelledRows, neighbours: Any, seed: int) -> dict[_Key, Any]:
+    """Take the individual measures of each model on ``some`` of the test rows."""
+    wanted = [Measure.C, *([Measure.INDFAIR] if test.entrants[0].config.goal.measure.individual else [])]
+
+    def measures(decisions: Flags | None) -> dict[str, float]:
         if neighbours is None or decisions is None:
             return dict.fromkeys(map(str, wanted), np.nan)
         return {str(each): individual_measure(neighbours, decisions, each) for each in wanted}
 
-    def tested(fit: Any, counts: Any, chance: Any) -> Trial | LeftOut:
-        failure = next((each for each in (fit, counts, chance) if isinstance(each, LeftOut)), None)
-        return failure or replace(fit, scoring=counts, figures=individual(uniform(some.key, seed) < chance))
+    draws, decided = uniform(some.key, seed), test.decide(test.rules(), some)
+    found = {key: measures(None if isinstance(each, LeftOut) else draws < each[1]) for key, each in decided.items()}
+    return found | {_TODAY: measures(some.incumbent > 0 if (some.incumbent >= 0).all() else None)}
 
-    outcomes = [tested(fit, totals[at], chances.get(at)) for at, fit in enumerate(test.outcomes)]
-    today, figures = np.asarray(totals[-1]), individual(some.incumbent > 0 if (some.incumbent >= 0).all() else None)
-    return replace(test, outcomes=outcomes, incumbent=Trial(today, today, figures=figures))
+
+def _conclude(test: FinalTest, totals: _Totals, individual: Mapping[_Key, Any]) -> FinalTest:
+    def tested(key: _Key, tuning: Floats, rule: Rule | None) -> Trial:
+        counts, histogram = totals[key]
+        return Trial(tuning, counts.sum(axis=2), individual.get(key, {}), rule, counts[:, :, :2], histogram)
+
+    outcomes, strengths = list(test.outcomes), test.other_strengths()
+    for at, fit in enumerate(test.outcomes):
+        if isinstance(fit, Trial) and isinstance(totals[at, _ITSELF], LeftOut):
+            outcomes[at] = totals[at, _ITSELF]
+        elif isinstance(fit, Trial):
+            steps = [key for key in strengths if key[0] == at and isinstance(totals.get(key), tuple)]
+            frontier = [tested(key, fit.tuning, strengths[key]) for key in steps]
+            outcomes[at] = replace(tested((at, _ITSELF), fit.tuning, fit.rule), frontier=frontier)
+    today = totals[_TODAY][0][:, :, :2].sum(axis=2)
+    return replace(test, outcomes=outcomes, incumbent=Trial(today, today, individual[_TODAY]))

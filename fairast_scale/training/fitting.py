@@ -22,7 +22,7 @@ _FEW_SLOTS = 4
 Samples = Mapping[FitConfig, Delayed]
 
 
-def start_sandboxes(algorithms: Sequence[Algorithm]) -> None:
+def start_sandboxes(algorithms: Sequence[Algorithm] = ()) -> None:
     if active_client() is None:
         for preload in {"", *(each.card.preload for each in algorithms)}:
             warm_up(_imports(preload))

@@ -13,7 +13,8 @@ from fairast_scale.arrays import Codes, Flags, Keys
 from fairast_scale.schema.features import Feature, is_missing, read_features
 from fairast_scale.schema.groups import Groups
 from fairast_scale.schema.outcomes import MISSING, Outcome
-from fairast_scale.schema.values import as_stored, numbers
+from fairast_scale.schema.scores import ScoreRule
+from fairast_scale.schema.values import numbers
 
 
 @dataclass(frozen=True)
@@ -43,21 +44,6 @@ class LabelledRows:
 
 
 @dataclass(frozen=True)
-class ScoreRule:
-    """Today's decision as a cut-off on a score."""
-
-    feature: Feature
-    cutoff: float
-    lower_is_better: bool
-
-    def encode(self, rows: pa.Table) -> Codes:
-        scores = numbers(rows, self.feature.name, self.feature.reader.missing)
-        cutoff = as_stored(self.cutoff, rows[self.feature.name].type)
-        favored = scores <= cutoff if self.lower_is_better else scores >= cutoff
-        return np.where(np.isnan(scores), MISSING, favored).astype(np.int8)
-
-
-@dataclass(frozen=True)
 class LabelledReader:
     features: Sequence[Feature]
     groups: Groups
@@ -65,6 +51,14 @@ class LabelledReader:
     incumbent: Outcome | ScoreRule | None = None
     complete: Sequence[Feature] = ()
     """A row that lacks any of these is not used."""
+    finite: Sequence[Feature] = ()
+    """Nor is one in which any of these is infinite."""
+
+    @property
+    def deciding_columns(self) -> list[str]:
+        """Those that `strata` reads."""
+        conditions = (each.name for each in (*self.complete, *self.finite))
+        return list(dict.fromkeys([self.label.column, *self.groups.columns, *conditions]))
 
     def strata(self, rows: pa.Table) -> Codes:
         """Return 2 · group + label, or -1 for a row that is not used."""
@@ -72,6 +66,8 @@ class LabelledReader:
         usable = label >= 0
         for feature in self.complete:
             usable &= ~is_missing(pa.chunked_array([feature.read(rows)]))
+        for feature in self.finite:
+            usable &= ~np.isinf(numbers(rows, feature.name, feature.reader.missing))
         return np.where(usable, 2 * self.groups.encode(rows) + label, -1)
 
     def count(self, rows: pa.Table) -> Any:

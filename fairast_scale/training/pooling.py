@@ -11,6 +11,7 @@ from fairast_connectors.runtime.errors import InputError
 from fairast_scale.aggregate.summary import LabelSummary
 from fairast_scale.algorithms.data import NO_GROUP
 from fairast_scale.arrays import Codes, Floats
+from fairast_scale.model.encoding import FEW_PEOPLE
 from fairast_scale.schema.groups import NO_SIDE, PRIVILEGED, UNPRIVILEGED
 from fairast_scale.stats.gaps import between_sides, distance, rate_names
 from fairast_scale.stats.goal import Goal
@@ -58,6 +59,9 @@ class GroupPooling:
                 of_group[small] = len(sides)
                 sides.append(side)
                 judged.append(not large.any())
+        for levels, codes in zip(summary.groups.levels, summary.groups.keys.T, strict=True):
+            # A model does not store a value that only a few people hold, so it cannot treat them as a group.
+            of_group[np.append(levels.rows, FEW_PEOPLE)[codes] < FEW_PEOPLE] = NO_GROUP
         return cls(of_group, GroupContrast(np.array(sides), np.array(judged)), by_side or named), notes
 
     def __len__(self) -> int:
@@ -65,7 +69,7 @@ class GroupPooling:
 
     def merge(self, counts: Floats) -> Floats:
         """Turn counts by the table's groups into counts by treated group, the untreated last."""
-        merged = np.zeros((len(self) + 1, 2, 2))
+        merged = np.zeros((len(self) + 1, *counts.shape[1:]))
         np.add.at(merged, self.of_group, counts)
         return merged
 
@@ -73,12 +77,16 @@ class GroupPooling:
         """Return the counts of the groups whose gap is ranked."""
         return self.contrast.by_side(counts) if self.by_side else self.contrast.by_judged(counts)
 
-    def distance(self, counts: Floats, measure: Measure, figures: Mapping[str, float] | None = None) -> float:
-        if measure.individual:
-            return 1 - (figures or {}).get(measure, np.nan)
+    def distances(self, counts: Floats, measure: Measure) -> Floats:
+        """Return a group measure's ranked gap, from counts indexed [..., treated group, truth, decision]."""
         if self.by_side:
-            return float(np.abs(between_sides(self.compared(counts), measure) - measure.optimum))
-        return float(distance(self.compared(counts), measure))
+            return np.abs(between_sides(self.compared(counts), measure) - measure.optimum)
+        return distance(self.compared(counts), measure)
+
+    def distance(self, counts: Floats, measure: Measure, figures: Mapping[str, float] | None = None) -> float:
+        return (
+            1 - (figures or {}).get(measure, np.nan) if measure.individual else float(self.distances(counts, measure))
+        )
 
     def judge(self, counts: Floats, goal: Goal) -> tuple[tuple[float, float], str]:
         """Return the 95% interval of a group measure's distance, and the audit's verdict on it."""

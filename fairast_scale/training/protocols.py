@@ -35,7 +35,10 @@ class TrainingProtocol(ABC):
     compares_sides: ClassVar[bool]
     """The ranked gap is always between the privileged and the unprivileged, and not the worst pair's."""
     for_deployment: ClassVar[bool]
-    """Protected columns are no features, and models are tuned to today's approval rate."""
+    """By default models are blind and deterministic, and approve as many people as today's decisions do."""
+    runs_at_once: ClassVar[int]
+    """After so many sample runs, the candidates that cannot win drop out."""
+    least_finalists: ClassVar[int]
 
     @abstractmethod
     def base_model(self, wanted: Any) -> Any: ...
@@ -61,7 +64,8 @@ class TrainingProtocol(ABC):
     def neighbours(self, layout: Layout, x: Floats) -> Neighbours: ...
 
     @abstractmethod
-    def is_degenerate(self, counts: Floats, baseline: Floats) -> bool: ...
+    def is_degenerate(self, counts: Floats, baseline: Floats, met: bool) -> bool:
+        """Whether a model is too useless to recommend, given whether it has ``met`` the tolerance."""
 
     @abstractmethod
     def rounds(self, pool: int, least: float, most: float) -> list[tuple[int, int]]:
@@ -74,25 +78,38 @@ class TrainingProtocol(ABC):
     @abstractmethod
     def rank(self, goal: Goal, candidates: Sequence[C]) -> list[C]: ...
 
-    def forecast(
-        self, trial: Trial, pooling: GroupPooling, measure: Measure, final_rows: tuple[float, float]
-    ) -> dict[str, float]:
+    def forecast(self, trial: Trial, pooling: GroupPooling, goal: Goal, test_rows: float) -> dict[str, float]:
         """Return whatever `rank` needs besides the measured distance."""
         return {}
 
-    def after_test(self, goal: Goal, finalists: Sequence[C]) -> list[C]:
-        """Return the finalists in their last order."""
-        return list(finalists)
+    def contenders(self, goal: Goal, ranked: Sequence[C]) -> list[C]:
+        """Return the leader, and those that further sample runs could put ahead of it."""
+        return list(ranked)
+
+    def held_back(self, card: Card, measure: Measure) -> bool:
+        """Whether an algorithm is only tried if no other meets the tolerance."""
+        return False
+
+    @abstractmethod
+    def last_word(self, on_samples: Candidate, on_training_rows: Candidate, on_test_rows: Candidate) -> Candidate:
+        """Return the figures by which a finalist is ranked at the end."""
 
 
 class Standard(TrainingProtocol):
     """Tunes every algorithm to the goal, and ranks by utility within the tolerance. Test rows never reorder."""
 
     drops_incomplete_rows, compares_sides, for_deployment = False, False, True
+    runs_at_once, least_finalists = 1, 1
 
     ROUNDS = ((4_000, 30_000), (40_000, 100_000))
+    SLACK = 1.25
+    """Tuning moves in steps, so a gap up to this many tolerances counts as met."""
     TIE = 0.25
     """Gaps this many of the final test's standard errors apart are not worth paying utility to choose between."""
+    WORTH_A_RUN = 0.002
+    """The least gain in utility that another sample run is spent on."""
+    SLOW = 5
+    """The `Card.cost` above which an algorithm is held back."""
 
     def base_model(self, wanted: Any) -> Any:
         return wanted
@@ -104,7 +121,7 @@ class Standard(TrainingProtocol):
         return True
 
     def encoder(self, training: LabelledRows, features: Sequence[Feature]) -> Encoder:
-        return Encoder.fit(training.features, features, False)
+        return Encoder.standard(training.features, features, training.key, training.group)
 
     def columns_a_category(self, features: Sequence[Feature]) -> int:
         return indicators_each(features)
@@ -115,8 +132,8 @@ class Standard(TrainingProtocol):
     def neighbours(self, layout: Layout, x: Floats) -> Neighbours:
         return _find_neighbours(*layout.similarity_space(x))
 
-    def is_degenerate(self, counts: Floats, baseline: Floats) -> bool:
-        return bool(is_degenerate(counts.sum(axis=0), float(lift(baseline.sum(axis=0)))))
+    def is_degenerate(self, counts: Floats, baseline: Floats, met: bool) -> bool:
+        return bool(is_degenerate(counts.sum(axis=0), float(lift(baseline.sum(axis=0))), met))
 
     def rounds(self, pool: int, least: float, most: float) -> list[tuple[int, int]]:
         sizes = []
@@ -129,32 +146,57 @@ class Standard(TrainingProtocol):
         # Gaps are too noisy to rank by one run at a time.
         return [slice(runs)]
 
-    def forecast(
-        self, trial: Trial, pooling: GroupPooling, measure: Measure, final_rows: tuple[float, float]
-    ) -> dict[str, float]:
-        return {} if measure.individual else forecast(trial, pooling, measure, final_rows)
+    def forecast(self, trial: Trial, pooling: GroupPooling, goal: Goal, test_rows: float) -> dict[str, float]:
+        return forecast(trial, pooling, goal, test_rows)
 
     def rank(self, goal: Goal, candidates: Sequence[C]) -> list[C]:
-        if not candidates:
-            return []
-        figures = [(each.expected_distance, each.utility, each.degenerate, each.final_error) for each in candidates]
-        distance, utility, degenerate, final_error = np.array(figures).T
-        least = np.fmin.reduce(distance[degenerate == 0], initial=np.nan)
-        tolerance = float(np.fmax(goal.tolerance, least + self.TIE * np.median(final_error)))
-        return [candidates[at] for at in replace(goal, tolerance=tolerance).order(distance, utility, degenerate > 0)]
+        figures = [(each.expected_distance, each.expected_utility, each.degenerate) for each in candidates]
+        distance, utility, degenerate = np.array(figures).reshape(-1, 3).T
+        accepted = replace(goal, tolerance=self._accepted(goal, candidates))
+        return [candidates[at] for at in accepted.order(distance, utility, degenerate > 0)]
+
+    def contenders(self, goal: Goal, ranked: Sequence[C]) -> list[C]:
+        leader, accepted = ranked[0], self._accepted(goal, ranked)
+
+        def could_win(each: Candidate) -> bool:
+            at_best = each.expected_utility + 1.5 * each.utility_error
+            near = each.expected_distance <= accepted + each.final_error
+            return near and not each.degenerate and at_best > leader.expected_utility + self.WORTH_A_RUN
+
+        return [leader, *filter(could_win, ranked[1:])]
+
+    def last_word(self, on_samples: Candidate, on_training_rows: Candidate, on_test_rows: Candidate) -> Candidate:
+        # The final fit knows best whether the tolerance is in reach. The samples compare utility on the same new rows.
+        known = not np.isnan(on_training_rows.expected_distance)
+        return (
+            replace(on_samples, expected_distance=on_training_rows.expected_distance, degenerate=False)
+            if known
+            else on_samples
+        )
+
+    def held_back(self, card: Card, measure: Measure) -> bool:
+        return card.cost > self.SLOW and not card.corrects_scores and not measure.individual
+
+    def _accepted(self, goal: Goal, candidates: Sequence[Candidate]) -> float:
+        """Return the widest gap that counts as met: the tolerance, or else the least gap, and what ties with it."""
+        sound = [each for each in candidates if not each.degenerate and not np.isnan(each.expected_distance)]
+        least = min((each.expected_distance for each in sound), default=0)
+        tie = self.TIE * float(np.median([each.final_error for each in sound])) if least > goal.tolerance else 0
+        return max(self.SLACK * goal.tolerance, least + tie)
 
 
 class Thesis(TrainingProtocol):
     """FairAST as published: each paper's defaults on logistic regression, ranked by the gap alone."""
 
     drops_incomplete_rows, compares_sides, for_deployment = True, True, False
+    runs_at_once, least_finalists = 1_000_000, 3
 
     SAMPLE = 5_000
 
     def base_model(self, wanted: Any) -> Any:
-        if wanted != "logistic":
+        if wanted not in ("auto", "logistic"):
             raise InputError("The thesis protocol uses logistic regression. Drop --model, or use --protocol standard.")
-        return wanted
+        return "logistic"
 
     def requirements(self, card: Card) -> Sequence[Requirement]:
         return card.requires
@@ -163,7 +205,7 @@ class Thesis(TrainingProtocol):
         return card.in_thesis or measure.individual
 
     def encoder(self, training: LabelledRows, features: Sequence[Feature]) -> Encoder:
-        return Encoder.fit(training.features, features, True)
+        return Encoder.thesis(training.features, features, training.key, training.group)
 
     def columns_a_category(self, features: Sequence[Feature]) -> int:
         return 1
@@ -175,7 +217,7 @@ class Thesis(TrainingProtocol):
         # As in AIF360, every encoded column is a number, and a row is its own neighbour.
         return _find_neighbours(x, np.zeros((len(x), 0), np.int64), include_self=True)
 
-    def is_degenerate(self, counts: Floats, baseline: Floats) -> bool:
+    def is_degenerate(self, counts: Floats, baseline: Floats, met: bool) -> bool:
         return bool(is_constant(counts.sum(axis=0)))
 
     def rounds(self, pool: int, least: float, most: float) -> list[tuple[int, int]]:
@@ -188,8 +230,8 @@ class Thesis(TrainingProtocol):
     def rank(self, goal: Goal, candidates: Sequence[C]) -> list[C]:
         return sorted(candidates, key=lambda each: (each.degenerate, np.nan_to_num(each.distance, nan=np.inf)))
 
-    def after_test(self, goal: Goal, finalists: Sequence[C]) -> list[C]:
-        return self.rank(goal, finalists)
+    def last_word(self, on_samples: Candidate, on_training_rows: Candidate, on_test_rows: Candidate) -> Candidate:
+        return on_test_rows
 
 
 def _find_neighbours(*space: Any, **options: Any) -> Neighbours:

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.table import Snapshot, Table
-from fairast_scale.aggregate.repeats import count_earlier, occurrences
+from fairast_scale.aggregate.repeats import count_earlier
 from fairast_scale.aggregate.summary import LabelSummary
 from fairast_scale.arrays import Keys
-from fairast_scale.schema.hashing import hash_identifiers, hash_rows, mix
+from fairast_scale.schema.hashing import hash_identifiers, hash_rows, hash_values, mix, occurrences
 
 MAX_ROWS_PER_IDENTIFIER = 10_000
 
@@ -34,6 +34,10 @@ class RowKeys:
         return content ^ mix(occurrences(content, context).astype(np.uint64))
 
 
+def _content(rows: pa.Table) -> Keys:
+    return hash_rows(rows, rows.column_names, hash_values)
+
+
 def plan_keys(table: Table, snapshot: Snapshot, summary: LabelSummary) -> tuple[RowKeys, list[Any]]:
     """Key on the identifier; else on the position, where that is stable; else on content and occurrence number."""
     census = summary.census
@@ -47,7 +51,3 @@ def plan_keys(table: Table, snapshot: Snapshot, summary: LabelSummary) -> tuple[
     if table.ordered:
         return RowKeys(None, False), np.cumsum([0, *census.part_rows[:-1]]).tolist()
     return RowKeys(None, False), count_earlier(snapshot, snapshot.schema.names, _content)
-
-
-def _content(rows: pa.Table) -> Keys:
-    return hash_rows(rows, rows.column_names)

@@ -12,7 +12,7 @@ import numpy as np
 
 from fairast_scale.algorithms.card import Card
 from fairast_scale.algorithms.contract import Algorithm
-from fairast_scale.algorithms.data import Rows
+from fairast_scale.algorithms.data import Layout, Rows
 from fairast_scale.algorithms.learners import Learner
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Flags
@@ -32,15 +32,25 @@ if TYPE_CHECKING:
 SAMPLE_NEIGHBOUR_ROWS = 10_000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class FitConfig:
     """What fits have in common if they share a base model."""
 
-    protocol: TrainingProtocol
-    features: Sequence[Feature]
-    pooling: GroupPooling
-    learner: Learner
-    goal: Goal
+    protocol: TrainingProtocol = field(compare=False)
+    features: Sequence[Feature] = field(compare=False)
+    pooling: GroupPooling = field(compare=False)
+    learner: Learner = field(compare=False)
+    goal: Goal = field(compare=False)
+    score: str | None = field(default=None, compare=False)
+    """The feature that is an existing score. It then is the base model."""
+    token: uuid.UUID = field(init=False, default_factory=uuid.uuid4)
+    """Tells configurations apart, even after they have travelled to a worker and back."""
+
+    def layout(self, encoder: Encoder) -> Layout:
+        if self.score is None:
+            return encoder.layout
+        position = [each.name for each in self.features].index(self.score)
+        return replace(encoder.layout, score=int(np.argmax(encoder.layout.origin == position)))
 
     def rows(self, encoder: Encoder, labelled: LabelledRows) -> Rows:
         x, group = encoder.encode(labelled.features), self.pooling.of_group[labelled.group]
@@ -54,6 +64,15 @@ class Entrant:
     algorithm: Algorithm
     config: FitConfig
     card: Card
+    named: bool = False
+    """The user asked for it, so it is neither held back nor dropped early."""
+    always_tested: bool = False
+    """It belongs in the record of a search, so it gets the final test however it fares on samples."""
+
+    @property
+    def favourite(self) -> bool:
+        """Constrained boosting wins on most tables, and gains most from the rows that a sample lacks."""
+        return self.algorithm.card.code == "CB"
 
 
 @dataclass(frozen=True)
@@ -93,7 +112,7 @@ def fit_base(sample: FitSample) -> Problem:
     config = sample.config
     problem = config.protocol.problem(
         config.goal,
-        layout=sample.encoder.layout,
+        layout=config.layout(sample.encoder),
         sides=config.pooling.contrast.sides,
         judged=config.pooling.contrast.judged,
         learner=replace(config.learner, seed=sample.seed),
@@ -106,16 +125,16 @@ def fit_base(sample: FitSample) -> Problem:
 def fit_candidate(sample: FitSample, problem: Problem, algorithm: Algorithm) -> Trial:
     rows, measure = sample.training_rows, problem.measure
     rule = algorithm.solve(rows, problem)
-    chance = rule.chance(replace(rows, scores=problem.base.scores))
-    training, widest = rows.counts(chance), chance.mean() * (1 - chance.mean())
-    firmness = float(np.sqrt(chance.var() / widest)) if widest > 0 else 0.0
+    tuning = rule.held_out
+    if tuning is None:
+        tuning = rows.counts(rule.chance(replace(rows, scores=problem.base.scores)))
     if sample.scoring is None:
-        return Trial(training, training, firmness, rule=rule)
+        return Trial(tuning, tuning, rule=rule)
     chance, figures = rule.chance(sample.scoring_rows), {}
     if measure.individual:
         decisions = (uniform(sample.scoring.key, sample.seed) < chance)[:SAMPLE_NEIGHBOUR_ROWS]
         figures[str(measure)] = individual_measure(sample.neighbours, decisions, measure)
-    return Trial(training, sample.scoring_rows.counts(chance), firmness, figures)
+    return Trial(tuning, sample.scoring_rows.counts(chance), figures)
 
 
 def individual_measure(neighbours: Neighbours, decisions: Flags, measure: Measure) -> float:

@@ -12,29 +12,25 @@ import pyarrow as pa
 from fairast_connectors.runtime.errors import InputError, listing
 from fairast_connectors.runtime.tasks import compute, task
 from fairast_connectors.table import Snapshot, Table
-from fairast_scale.aggregate.aggregation import Fold
 from fairast_scale.aggregate.summary import LabelSummary
-from fairast_scale.algorithms.card import Card
-from fairast_scale.algorithms.contract import Baseline
+from fairast_scale.algorithms.contract import Algorithm, Baseline
 from fairast_scale.algorithms.learners import Learner
 from fairast_scale.algorithms.registry import find_model
-from fairast_scale.schema.features import Feature
-from fairast_scale.schema.groups import PRIVILEGED, UNPRIVILEGED
-from fairast_scale.schema.levels import LevelReader
-from fairast_scale.schema.outcomes import Outcome
-from fairast_scale.schema.roles import NUMERICAL, columns_in_use
+from fairast_scale.model.user.base import RAW_SCORE
+from fairast_scale.schema.roles import columns_in_use
 from fairast_scale.schema.spec import Spec
 from fairast_scale.stats.goal import Goal
 from fairast_scale.stats.rates import rate
 from fairast_scale.training.candidates import Candidate, LeftOut, Trial
-from fairast_scale.training.coverage import Coverage
-from fairast_scale.training.eligibility import facts_of, requested, shortlist
+from fairast_scale.training.columns import TrainingColumns, usable_rows
+from fairast_scale.training.eligibility import facts_of, named, shortlist
 from fairast_scale.training.fitting import start_sandboxes
+from fairast_scale.training.incumbent import Coverage, incumbent_rule
 from fairast_scale.training.inspection import Inspection, inspect_pool
-from fairast_scale.training.labelled import LabelledReader, ScoreRule
-from fairast_scale.training.options import TrainingOptions
+from fairast_scale.training.labelled import LabelledReader
+from fairast_scale.training.options import StudyOptions
 from fairast_scale.training.pooling import GroupPooling
-from fairast_scale.training.protocols import PROTOCOLS, C, TrainingProtocol
+from fairast_scale.training.protocols import PROTOCOLS, C
 from fairast_scale.training.samples import Entrant, FitConfig
 from fairast_scale.training.splits import TRAINING_SHARE, SplitTable
 
@@ -45,48 +41,82 @@ MIN_ROWS = 10
 
 @dataclass(frozen=True)
 class Study:
-    options: TrainingOptions
+    options: StudyOptions
     summary: LabelSummary
     data: SplitTable
     inspection: Inspection
     coverage: Coverage | None
     """None without today's decisions, or if every row has a label."""
+    config: FitConfig
+    """For a model that is fitted afresh on all the features."""
     baseline: Entrant
+    """The existing score if there is one, and else the base model."""
     entrants: Sequence[Entrant]
     skipped: Sequence[LeftOut]
 
     @property
-    def config(self) -> FitConfig:
-        return self.baseline.config
+    def comparable(self) -> bool:
+        """Whether today's decisions are known, on labelled rows that are like all the others."""
+        return self.data.splitter.reader.incumbent is not None and (self.coverage is None or self.coverage.even)
 
-    def assess(self, card: Card, trials: Sequence[Trial], baselines: Sequence[Trial]) -> Candidate:
-        """Average a candidate's trials on samples of the training rows, given the baseline's on the same samples."""
-        protocol, pooling, goal = self.config.protocol, self.config.pooling, self.config.goal
-        final_rows = (self.inspection.rows, (1 - TRAINING_SHARE) * self.summary.rows_used)
-        runs = [
-            {
-                "distance": pooling.distance(trial.scoring, goal.measure, trial.figures),
-                "utility": rate(trial.scoring.sum(axis=0), goal.utility),
-                "degenerate": protocol.is_degenerate(trial.scoring, baseline.scoring),
-                **protocol.forecast(trial, pooling, goal.measure, final_rows),
-            }
-            for trial, baseline in zip(trials, baselines, strict=True)
-        ]
-        means = {name: float(np.mean([run[name] for run in runs])) for name in runs[0]}
-        return Candidate.of(card, **{**means, "degenerate": means["degenerate"] > 0.5})
+    def entrant(self, algorithm: Algorithm) -> Entrant:
+        """Give an algorithm what it needs. One that can correct an existing score starts from it, if that is blind."""
+        card, config, scored = algorithm.card, self.config, self.baseline.config
+        blind = not set(self.protected_in(scored)) - set(self.summary.spec.feature) or self.options.using is None
+        if scored.score is not None and card.corrects_scores and (blind or self.options.blind is False):
+            config = scored if card.stage == "post" else replace(scored, features=[*config.features, *scored.features])
+        return Entrant(algorithm, config, card, card.code in named(self.options))
+
+    def protected_in(self, config: FitConfig) -> list[str]:
+        """Return the revealing columns that a model reads, itself or through the user's model."""
+        upstream = self.options.using.columns if self.options.using is not None and config.score else ()
+        read = dict.fromkeys([*(each.name for each in config.features), *upstream])
+        return [name for name in read if name in self.inspection.revealing]
+
+    def reads_protected(self, entrant: Entrant) -> bool:
+        return entrant.card.reads_protected_at_decision or bool(self.protected_in(entrant.config))
+
+    def assess(self, entrant: Entrant, trials: Sequence[Trial], baselines: Sequence[Trial], goal: Goal) -> Candidate:
+        """Average a candidate's trials, whose counts are by treated group, given the baseline's on the same rows."""
+        protocol, pooling, test_rows = (
+            self.config.protocol,
+            self.config.pooling,
+            (1 - TRAINING_SHARE) * self.summary.rows_used,
+        )
+        runs = []
+        for trial, baseline in zip(trials, baselines, strict=True):
+            distance = pooling.distance(trial.scoring, goal.measure, trial.figures)
+            run = {"distance": distance, "expected_distance": distance, "final_error": 0.0, "utility_error": 0.0}
+            run |= protocol.forecast(trial, pooling, goal, test_rows)
+            met = run["expected_distance"] <= 1.5 * goal.tolerance + run["final_error"]
+            run["degenerate"] = protocol.is_degenerate(trial.scoring, baseline.scoring, met)
+            runs.append(run | {"utility": float(rate(trial.scoring.sum(axis=0), goal.utility))})
+        means: dict[str, Any] = {name: float(np.mean([run[name] for run in runs])) for name in runs[0]}
+        means |= {"degenerate": means["degenerate"] > 0.5, "utility_error": means["utility_error"] / len(runs) ** 0.5}
+        return Candidate.of(entrant.card, **means, reads_protected=self.reads_protected(entrant))
 
     def rank(self, candidates: Sequence[C]) -> list[C]:
         return self.config.protocol.rank(self.config.goal, candidates)
 
     def describe(self) -> dict[str, Any]:
         """Return the fields that all results of training share."""
-        summary, used = self.summary, [each.name for each in self.config.features]
-        left_out = {**summary.roles.left_out, **self.inspection.left_out}
-        left_out |= {name: "--score stands for it" for name in summary.roles.features if self.options.score}
-        settings = {**summary.spec.to_dict(), **self.options.to_dict(), "tolerance": self.config.goal.tolerance}
+        summary, options, configs = (
+            self.summary,
+            self.options,
+            [each.config for each in (*self.entrants, self.baseline)],
+        )
+        used = list(dict.fromkeys(feature.name for config in configs for feature in config.features))
+        if options.using is not None:
+            used = [name for name in used if name != RAW_SCORE]
+        unused = "--score stands for it" if options.using is None else "the model in use does not read it"
+        left_out = {
+            **dict.fromkeys(summary.roles.features, unused),
+            **summary.roles.left_out,
+            **self.inspection.left_out,
+        }
+        settings = {**summary.spec.to_dict(), **options.to_dict(), "tolerance": self.config.goal.tolerance}
         for name in settings.keys() & {"algorithm", "extra_algorithm"}:
             settings[name] = [getattr(getattr(each, "card", None), "code", each) for each in settings[name]]
-        revealing = (*self.inspection.protected_features, *summary.spec.protected)
         return {
             "source": self.data.table.name,
             "rows": summary.census.rows,
@@ -96,114 +126,84 @@ class Study:
             "settings": settings,
             "measure": self.config.goal.measure,
             "ranked_gap": "between sides" if self.config.pooling.by_side else "worst group",
+            "approval_rate": self.config.goal.approval_rate,
             "features": tuple(used),
-            "protected_features": tuple(name for name in used if name in revealing),
-            "left_out": {name: why for name, why in left_out.items() if name not in used},
+            "protected_features": tuple(name for name in used if name in self.inspection.revealing),
+            "left_out": {name: why for name, why in left_out.items() if name not in (*used, RAW_SCORE)},
             "skipped": tuple(self.skipped),
         }
 
 
 def run_study(
-    table: Table, spec: Spec, options: TrainingOptions, work: Callable[[Study], T], any_aim: bool = False
+    table: Table, spec: Spec, options: StudyOptions, work: Callable[[Study], T], exhaustive: bool = False
 ) -> T:
-    """Open one state of the table, prepare the study, and hand it to ``work``."""
-    model = PROTOCOLS[options.protocol].base_model(options.model)
-    learner = Learner("logistic" if options.score else find_model(model))
-    columns = columns_in_use(table, spec, [options.decision, options.score])
-    start_sandboxes(requested(options))
-    return table.scan(columns, lambda snapshot: work(_prepare(table, snapshot, spec, options, learner, any_aim)))
+    """Open one state of the table, prepare the study, and hand it to ``work``. See `shortlist` for ``exhaustive``."""
+    protocol = PROTOCOLS[options.protocol]
+    learner = Learner(find_model(protocol.base_model(options.model)))
+    if options.approval_rate is not None and not protocol.for_deployment:
+        raise InputError("The thesis protocol tunes no cut-off. Drop --approval-rate, or use --protocol standard.")
+    start_sandboxes()
+    needed = [options.decision, options.score]
+    if options.using is not None:
+        table, spec, options, needed = _with_model(table, spec, options)
+    columns = columns_in_use(table, spec, needed)
+    return table.scan(columns, lambda snapshot: work(_prepare(table, snapshot, spec, options, learner, exhaustive)))
+
+
+def _with_model(table: Table, spec: Spec, options: StudyOptions) -> tuple[Table, Spec, StudyOptions, list[str | None]]:
+    from fairast_scale.model.scored import apply_model  # Loads the readers of every kind of model.
+
+    table, scored_spec, options = apply_model(table, spec, options, needs_cutoff=False, raw=True)
+    if options.score is not None and options.cutoff is None and options.approval_rate is None:
+        options = replace(options, cutoff=0.5)
+    return table, scored_spec, options, [options.decision, options.score, RAW_SCORE]
 
 
 def _prepare(
-    table: Table, snapshot: Snapshot, spec: Spec, options: TrainingOptions, learner: Learner, any_aim: bool
+    table: Table, snapshot: Snapshot, spec: Spec, options: StudyOptions, learner: Learner, exhaustive: bool
 ) -> Study:
     protocol = PROTOCOLS[options.protocol]
     summary = LabelSummary.take(table, snapshot, spec, options.decision, options.score, exact=False)
-    features, protected = _features(summary, options, protocol)
-    incumbent = _incumbent(summary, options, features)
-    reader = LabelledReader([*features, *protected], summary.groups, summary.label, incumbent)
-    if protocol.drops_incomplete_rows:
-        summary, reader = _drop_incomplete(snapshot, summary, reader)
+    eligible, skipped = shortlist(facts_of(summary, summary.roles.features), options, exhaustive)
+    start_sandboxes(eligible)
+    needs_features = (
+        options.score is None or options.using is not None or any(each.card.stage != "post" for each in eligible)
+    )
+    columns = TrainingColumns.choose(summary, options, protocol, needs_features)
+    reader = LabelledReader(columns.read, summary.groups, summary.label, incumbent_rule(summary, options))
+    summary, reader = usable_rows(snapshot, summary, reader, columns, protocol.drops_incomplete_rows)
     if summary.rows_used < MIN_ROWS or summary.counts.sum(axis=0).min() < 2:
         raise InputError(
             f"Training needs {MIN_ROWS} labelled rows, and 2 of each label: {summary.label.levels.describe()}."
         )
     pooling, notes = GroupPooling.plan(summary, options.measure, protocol.compares_sides)
-    eligible, skipped = shortlist(facts_of(summary, [each.name for each in features]), options, any_aim)
 
-    data = SplitTable.of(table, snapshot, summary, reader, _width(summary, features, protocol), options.seed)
-    blind = options.blind or protocol.for_deployment
+    data = SplitTable.of(table, snapshot, summary, reader, columns.width(summary, protocol), options.seed)
+    blind = bool(options.blind) or protocol.for_deployment
     dates = [each.name for each in snapshot.schema if pa.types.is_temporal(each.type)]
-    settings = {"spec": spec, "options": options, "features": features, "sides": summary.sides, "dates": dates}
-    [inspection] = compute([task(inspect_pool, data.split, blind=blind, **settings)], "Checking the features")
+    checking = task(
+        inspect_pool, data.split, summary=summary, options=options, columns=columns, dates=dates, blind=blind
+    )
+    [inspection] = compute([checking], "Checking the features")
     summary = replace(summary, notes=[*summary.notes, *notes, *data.splitter.notes(inspection.rows)])
 
-    features = [each for each in features if each.name not in inspection.left_out]
-    if not features:
+    features = [each for each in columns.wanted if each.name not in inspection.left_out]
+    features += [each for each in columns.protected if each.name in spec.feature or (columns.wanted and not blind)]
+    if not features and (columns.score is None or options.using is not None):
         why = listing(f"{name} ({reason})" for name, reason in inspection.left_out.items())
-        raise InputError(f"No feature is left once these are left out: {why}. --feature admits one.")
-    features += [each for each in protected if each.name in spec.feature or not (blind or options.score)]
-    tolerance = options.measure.default_tolerance if options.tolerance is None else options.tolerance
-    config = FitConfig(protocol, features, pooling, learner, Goal(options.measure, tolerance, options.utility))
-    late = incumbent is not None and summary.rows_used < summary.census.rows
+        raise InputError(
+            f"No feature is left once these are left out: {why or listing(spec.protected)}. --feature admits one."
+        )
+    late = reader.incumbent is not None and summary.rows_used < summary.census.rows
     coverage = Coverage.count(snapshot, reader) if late else None
-    baseline, *entrants = (Entrant(each, config, each.card) for each in (Baseline(), *eligible))
-    return Study(options, summary, data, inspection, coverage, baseline, entrants, skipped)
+    today = inspection.approval_rate if protocol.for_deployment and (coverage is None or coverage.even) else None
+    tolerance = options.measure.default_tolerance if options.tolerance is None else options.tolerance
+    goal = Goal(options.measure, tolerance, options.utility, options.approval_rate or today)
 
-
-def _features(
-    summary: LabelSummary, options: TrainingOptions, protocol: TrainingProtocol
-) -> tuple[list[Feature], list[Feature]]:
-    """Return the features, and the protected columns as features."""
-
-    def feature(name: str, raw: bool = False) -> Feature:
-        reader, facts = LevelReader.of(name, summary.spec), summary.census.columns[name]
-        if raw:
-            return Feature(replace(reader, bins=()), facts.numeric)
-        return Feature(reader, summary.roles.kinds[name] == NUMERICAL, facts.numeric and not reader.bins)
-
-    if options.score is not None:
-        if not summary.census.columns[options.score].numeric:
-            raise InputError(f"--score {options.score} must hold numbers. For decisions already made, use --decision.")
-        features = [feature(options.score, raw=True)]
-    elif not (features := [feature(name) for name in summary.roles.features]):
-        why = listing(f"{name} is {reason}" for name, reason in summary.roles.left_out.items())
-        raise InputError(
-            f"The table has no feature to train on: {why or 'it has no other column'}. --feature keeps a column."
-        )
-    # Where they only serve to find near-copies, they stay unbinned: an "over 62" flag copies the age itself.
-    return features, [feature(name, raw=protocol.for_deployment) for name in summary.spec.protected]
-
-
-def _incumbent(
-    summary: LabelSummary, options: TrainingOptions, features: Sequence[Feature]
-) -> Outcome | ScoreRule | None:
-    if options.decision is not None:
-        levels, _ = summary.census.cells.column(options.decision)
-        return Outcome.of_decision(levels, summary.spec, sum(levels.rows) < summary.census.rows)
-    return None if options.cutoff is None else ScoreRule(features[0], options.cutoff, options.lower_is_better)
-
-
-def _drop_incomplete(
-    snapshot: Snapshot, summary: LabelSummary, reader: LabelledReader
-) -> tuple[LabelSummary, LabelledReader]:
-    gappy = [each for each in reader.features if summary.census.columns[each.name].missing]
-    if not gappy:
-        return summary, reader
-    reader = replace(reader, complete=gappy)
-    counts = Fold(snapshot.schema.names, reader.count, sum).run(snapshot, "Finding complete rows")
-    sides = [counts[summary.sides == side].any() for side in (PRIVILEGED, UNPRIVILEGED)]
-    if not counts.sum(axis=0).all() or not all(sides):
-        names = listing(repr(each.name) for each in gappy)
-        raise InputError(
-            f"The thesis protocol drops rows with a missing value, which leaves only one label or one side. "
-            f"These columns have gaps, and may give the label away: {names}. Use --exclude, or --protocol standard."
-        )
-    return summary.keeping(counts, "missing feature"), reader
-
-
-def _width(summary: LabelSummary, features: Sequence[Feature], protocol: TrainingProtocol) -> int:
-    most = protocol.columns_a_category(features)
-    facts = [summary.census.columns[each.name] for each in features]
-    levels = [1 if each.numerical else min(most, fact.unique) for each, fact in zip(features, facts, strict=True)]
-    return sum(levels) + sum(fact.missing > 0 for fact in facts)
+    config = base = FitConfig(protocol, features, pooling, learner, goal)
+    if columns.score is not None:
+        base = replace(config, features=[columns.score], score=columns.score.name)
+    study = Study(
+        options, summary, data, inspection, coverage, config, Entrant(Baseline(), base, Baseline.card), (), ()
+    )
+    return replace(study, entrants=[study.entrant(each) for each in eligible], skipped=skipped)

@@ -18,7 +18,7 @@ SMALL = Facts(1, 2, 1, 1, numerical_features=0, class_balance=1.0, cartesian_siz
 def refused(facts=SMALL, **options):
     chosen = RecommendOptions(**{"measure": "SP", "protocol": "thesis", **options})
     reasons = {each.card.code: objections(replace(each.card, needs=None), facts, chosen) for each in CATALOGUE}
-    return {code for code, why in reasons.items() if why} - {"IndFair"}
+    return {code for code, why in reasons.items() if why} - {"IndFair", "CB"}
 
 
 @pytest.mark.parametrize(
@@ -46,10 +46,10 @@ def test_the_standard_protocol_lifts_the_limits_that_we_do_not_have():
     [
         ({"measure": "EO"}, {"CEOP"}),
         ({"measure": "FDR"}, {"AD", "EOP"}),
-        ({"measure": "PPV", "strict": True}, {each.card.code for each in CATALOGUE} - {"MFC", "IndFair"}),
+        ({"measure": "PPV", "strict": True}, {each.card.code for each in CATALOGUE} - {"MFC", "IndFair", "CB"}),
         (
             {"measure": "FNR", "strict": True, "technique": "post"},
-            {each.card.code for each in CATALOGUE[:12]} | {"EOP"},
+            {each.card.code for each in CATALOGUE if each.card.stage != "post"} - {"IndFair", "CB"} | {"EOP"},
         ),
     ],
 )
@@ -103,7 +103,7 @@ def test_a_column_that_gives_the_label_away_stops_training(protocol):
         (LOANS, SPEC, {"measure": "fairness"}, "no measure 'fairness'"),
         (LOANS, SPEC, {"algorithm": "Rewe"}, "Did you mean 'Rew'"),
         (LOANS, SPEC, {"model": "forest"}, "no model 'forest'"),
-        (LOANS, SPEC, {"top": 0}, "--top must be"),
+        (LOANS, SPEC, {"top": 0}, "`top` must be"),
         (LOANS, SPEC, {"blind": True, "technique": "post"}, "No algorithm suits"),
     ],
 )

@@ -53,4 +53,4 @@ def test_no_race_is_left_below_four_fifths():
 def test_no_algorithm_fails(name, protocol):
     need(find_spec("tensorflow"), "tensorflow is not installed")
     result = fs.compare(*table(name), measure="SP", protocol=protocol, runs=1)
-    assert not result.failed and len(result.results) + len(result.skipped) == 18
+    assert not result.failed and len(result.results) + len(result.skipped) == 19

@@ -33,7 +33,7 @@ def test_the_summary_says_what_wins_what_it_costs_and_what_was_skipped(tmp_path)
     LOANS.to_parquet(tmp_path / "loans.parquet")
     options = ["--measure", "statistical_parity", "--technique", "post", "--strict"]
     text = " ".join(fairast("recommend", tmp_path / "loans.parquet", *ROLES, *options).stdout.split())
-    for words in ("does not meet the tolerance", "Recommended:", "Balanced accuracy", "reads a protected", "--strict"):
+    for words in ("the gap goes from", "Balanced accuracy", "gain an approval", "reads a protected", "--strict"):
         assert words in text
 
 
@@ -145,11 +145,11 @@ def test_todays_decisions_stand_beside_finalists_at_the_same_approval_rate():
 
 def test_existing_scores_are_mitigated_without_the_features():
     frame = loans(10_000, decisions=True).assign(risk=lambda rows: 1000 * (1 - rows.score))
-    result = fs.recommend(frame, SPEC, measure="SP", score="risk", cutoff=500, lower_is_better=True)
+    result = fs.recommend(frame, SPEC, measure="SP", score="risk", cutoff=500, lower_is_better=True, technique="post")
     assert {each.stage for each in result.recommendations} == {"post"} and result.features == ("risk",)
     assert result.incumbent.measures["SP"] < 0.7 < 0.9 < result.best.measures["SP"]
     assert set(result.best.model.predict(frame[["risk", "sex"]])) == {"yes", "no"}
-    with pytest.raises(fs.InputError, match="Pass --lower-is-better"):
+    with pytest.raises(fs.InputError, match="Pass `lower_is_better"):
         fs.recommend(frame, SPEC, measure="SP", score="risk")
 
 

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fairast_connectors.runtime.tasks import compute, slots
 from fairast_connectors.table import Table
-from fairast_scale.algorithms.card import Card
 from fairast_scale.analyses.recommend.measure import figures
 from fairast_scale.analyses.recommend.results import Compared, Comparison
 from fairast_scale.schema.spec import Spec
 from fairast_scale.training.candidates import LeftOut, Trial
+from fairast_scale.training.eligibility import undeployable
 from fairast_scale.training.final import FinalTest, final_tests
 from fairast_scale.training.options import CompareOptions
+from fairast_scale.training.samples import Entrant
 from fairast_scale.training.splits import MAX_TRAINING_ROWS
 from fairast_scale.training.study import Study, run_study
 
 
 def compare_on(table: Table, spec: Spec, options: CompareOptions) -> Comparison:
-    return run_study(table, spec, options, lambda study: _compare(study, options), any_aim=True)
+    return run_study(table, spec, options, lambda study: _compare(study, options), exhaustive=True)
 
 
 def _compare(study: Study, options: CompareOptions) -> Comparison:
@@ -35,29 +37,29 @@ def _compare(study: Study, options: CompareOptions) -> Comparison:
         some = {seed: splits[seed] for seed in seeds[start : start + at_once]}
         tests += compute(final_tests(study, some, entrants), f"Comparing, from run {start + 1}")
 
-    results, failed, baselines = [], [], [test.baseline for test in tests]
+    results, failed = {}, []
     for at, entrant in enumerate(entrants):
         outcomes = [test.outcomes[at] for test in tests]
         if fault := next((each for each in outcomes if isinstance(each, LeftOut)), None):
             failed.append(fault)
         else:
-            results.append(
-                _compared(study, entrant.card, [each for each in outcomes if isinstance(each, Trial)], baselines)
-            )
-    return Comparison(**study.describe(), results=(results[0], *study.rank(results[1:])), failed=tuple(failed))
+            runs = [each for each in outcomes if isinstance(each, Trial)]
+            results[entrant] = _compared(study, entrant, runs, [test.baseline for test in tests])
+    ordered = [results.pop(study.baseline)]
+    for barred in (False, True):
+        ordered += study.rank([each for by, each in results.items() if bool(undeployable(by.card, options)) == barred])
+    return Comparison(**study.describe(), results=tuple(ordered), failed=tuple(failed))
 
 
-def _compared(study: Study, card: Card, runs: Sequence[Trial], baselines: Sequence[Trial]) -> Compared:
-    values, protocol = [figures(study, run) for run in runs], study.config.protocol
-    useless = [protocol.is_degenerate(run.scoring, base.scoring) for run, base in zip(runs, baselines, strict=True)]
-    mean = _over_runs(np.mean, values)
-    return Compared.of(
-        card,
-        distance=mean["distance"],
-        utility=mean["utility"],
-        mean=mean,
+def _compared(study: Study, entrant: Entrant, runs: Sequence[Trial], baselines: Sequence[Trial]) -> Compared:
+    def by_treated_group(trials: Sequence[Trial]) -> list[Trial]:
+        return [replace(each, scoring=study.config.pooling.merge(each.scoring)) for each in trials]
+
+    values = [figures(study, run) for run in runs]
+    return Compared(
+        **vars(study.assess(entrant, by_treated_group(runs), by_treated_group(baselines), study.config.goal)),
+        mean=_over_runs(np.mean, values),
         std=_over_runs(lambda each: np.std(each, ddof=1) if len(each) > 1 else np.nan, values),
-        degenerate=bool(np.mean(useless) > 0.5),
         binary_split=any(run.rule and run.rule.binary_split for run in runs),
     )
 

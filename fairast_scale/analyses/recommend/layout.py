@@ -1,81 +1,175 @@
-"""The layout of a recommendation."""
+"""The layout of a recommendation. It leads with the decision."""
 
 from fairast_scale.analyses.recommend.layout_shared import (
     Json,
-    bias_finding,
     caveats,
-    gap_in_words,
+    change_grid,
+    effects,
+    gap,
+    gap_definition,
+    how_it_decides,
+    is_near_miss,
     left_out_sections,
+    model_grid,
+    replaced_by,
     scatter,
     tested_sections,
-    trade_off,
+    title_of,
+    tolerance,
     utility_name,
+    utility_title,
 )
-from fairast_scale.report.document import Document, Grid, Point, Section, closing_sections, number
+from fairast_scale.report.document import Document, Grid, Point, Section, closing_sections, percent
 from fairast_scale.stats.measures import Measure
 
 
 def lay_out(result: Json) -> Document:
-    models, blind = list(result["recommendations"]), result["best_blind"]
-    if blind and blind["algorithm"] not in [each["algorithm"] for each in models]:
-        models.append(blind)
-    sections = [*tested_sections(result, models), *_race(result), *left_out_sections(result), *closing_sections(result)]
-    title = f"Mitigations for {Measure(result['measure']).full_name} in {result['source']}"
-    return Document(title, _findings(result), sections)
-
-
-def _findings(result: Json) -> list[str]:
-    findings, leaders = [bias_finding(result)], result["recommendations"]
-    if result["incumbent"]:
-        findings.append(f"In today's decisions, {gap_in_words(result, result['incumbent'])}.")
-    if not leaders:
-        return [*findings, "No candidate gave a usable model; the reasons are below."]
-    best = leaders[0]
-    lead = (
-        "No mitigation is needed for this measure. If one is wanted"
-        if result["baseline"]["within_tolerance"]
-        else "Recommended"
-    )
-    findings.append(f"{lead}: {best['name']} ({best['algorithm']}). With it, {trade_off(result, best)}")
-    if not best["within_tolerance"]:
-        scope = "It does not meet" if any(each["within_tolerance"] for each in leaders) else "No finalist meets"
-        low = (best["intervals"].get("distance") or [None])[0]
-        close = low is not None and low <= result["settings"]["tolerance"]
-        doubt = ", though with this few rows the miss may be chance" if close else ""
-        findings.append(f"{scope} the tolerance on the test rows{doubt}.")
-    if tied := [each["name"] for each in leaders if each["tied_with_first"]]:
-        findings.append(f"Statistically tied with it: {', '.join(tied)}.")
-    findings += [f"{each['name']} {' and '.join(caveats(each))}." for each in leaders if caveats(each)]
-    if (blind := result["best_blind"]) and blind["algorithm"] != best["algorithm"]:
-        findings.append(
-            f"The best that neither reads a protected attribute nor decides at random is {blind['name']} "
-            f"({blind['algorithm']}). With it, {trade_off(result, blind)}"
-        )
-    return findings
-
-
-def _race(result: Json) -> list[Section]:
-    if not result["race"]:
-        return []
-    leaders, frontier = ({each["algorithm"] for each in result[key]} for key in ("recommendations", "frontier"))
-    points = [
-        Point(each["algorithm"], each["distance"], each["utility"], each["algorithm"] in leaders)
-        for each in result["race"]
+    leaders = [] if result.get("keep_incumbent") else result["recommendations"]
+    others = result.get("also_tested", [result["best_blind"]] if result["best_blind"] else [])
+    models = list({each["algorithm"]: each for each in (*leaders, *others)}.values())
+    sections = [
+        *tested_sections(result, [*models, *filter(None, [result.get("reference")])]),
+        *_differences(result, models),
+        *_frontier(result),
+        *_sample_runs(result),
+        *left_out_sections(result),
+        *closing_sections(result),
     ]
-    line = [(each["distance"], each["utility"]) for each in result["frontier"]]
+    subject = f"{Measure(result['measure']).full_name} in {result['source']}"
+    title = f"Alternatives to {result['settings']['using']} for" if result["settings"].get("using") else "A fix for"
+    return Document(f"{title} {subject}", [*_decision(result), *_context(result)], sections)
+
+
+def _decision(result: Json) -> list[str]:
+    if result.get("keep_incumbent"):
+        return _keep(result)
+    if not result["recommendations"]:
+        unmitigated = f"Without mitigation, the gap is {gap(result, result['baseline'])}. {gap_definition(result)}"
+        return ["No candidate gave a usable model; the reasons are below.", unmitigated]
+    best, baseline = result["recommendations"][0], result["baseline"]
+    if baseline["within_tolerance"] and replaced_by(result, best)[0] is baseline:
+        lead = f"No mitigation is needed: the gap is within the tolerance as it is. If one is wanted: {title_of(best)}."
+    elif best["within_tolerance"] or is_near_miss(result, best):
+        lead = f"Recommended: {title_of(best)}."
+    else:
+        met = any(each["within_tolerance"] for each in result["recommendations"])
+        field = "model" if caveats(best) or not result.get("reference") else "deployable model"
+        lead = "The leader of the sample runs misses the tolerance" if met else f"No {field} meets the tolerance"
+        lead += f": {title_of(best)}." if met else f". The closest is {title_of(best)}."
+    saved = f" It is saved as {result['settings']['save']}." if result["settings"].get("save") else ""
+    return [f"{lead} {how_it_decides(result, best)}{saved}", *effects(result, best)]
+
+
+def _keep(result: Json) -> list[str]:
+    today, best = result["incumbent"], result["also_tested"][0]
+    if today["within_tolerance"]:
+        why = f"is within the tolerance of {tolerance(result)}, and no model was shown to be more useful"
+    else:
+        why = f"is outside the tolerance of {tolerance(result)}, but no model was shown to narrow it"
+    unsaved = " No model was saved." if result["settings"].get("save") else ""
+    return [
+        f"Keep today's model. Its gap of {gap(result, today)} {why}.{unsaved} {gap_definition(result)}",
+        f"The best alternative, {title_of(best)}, has a gap of {gap(result, best)}, and {utility_name(result)} of "
+        f"{percent(best['utility'])} against today's {percent(today['utility'])}.",
+    ]
+
+
+def _context(result: Json) -> list[str]:
+    """Say what else was found that bears on the decision."""
+    leaders, found = result["recommendations"], []
+
+    def beside(model: Json) -> str:
+        return f"a gap of {gap(result, model)} at {utility_name(result)} of {percent(model['utility'])}"
+
+    today = result["incumbent"]
+    if today and leaders and replaced_by(result, leaders[0])[0] is not today and not result.get("keep_incumbent"):
+        found.append(f"Today's decisions have a gap of {gap(result, today)}.")
+    if today and today.get("reads_protected"):
+        found.append("Today's model reads a protected attribute, or a near-copy of one.")
+    if reference := result.get("reference"):
+        found.append(
+            f"For reference, a cut-off for each group (--no-blind --random) would reach {beside(reference)}. "
+            "That decides by the group, which the law often forbids."
+        )
+    if (
+        leaders
+        and caveats(leaders[0])
+        and (blind := result["best_blind"])
+        and blind["algorithm"] != leaders[0]["algorithm"]
+    ):
+        found.append(
+            f"The best model that neither reads a protected attribute nor decides at random is {title_of(blind)}, "
+            f"with {beside(blind)}."
+        )
+    if tied := [each["name"] for each in leaders if each["tied_with_first"]]:
+        found.append(f"Statistically tied with the first: {', '.join(tied)}.")
+    found += [f"{each['name']} {' and '.join(caveats(each))}." for each in leaders[1:] if caveats(each)]
+    if result.get("drivers"):
+        found.append(f"The columns that drive today's gap most are {', '.join(result['drivers'][:3])}.")
+    if result["settings"].get("using"):
+        found.append(
+            "If today's model was trained on these rows, its figures flatter it, and so do those of a model that "
+            "continues from it. The refits have not seen the test rows."
+        )
+    return found
+
+
+def _differences(result: Json, models: list[Json]) -> list[Section]:
+    if not models or not models[0].get("change"):
+        return []
+    explanation = (
+        f"Each model against {replaced_by(result, models[0])[1]}, on the same test rows, in points, with paired 95% "
+        "intervals. The last two columns count the people who gain and who lose an approval."
+    )
+    searched = bool(result["settings"].get("using"))
+    title = "Every alternative that was tested" if searched else "Differences"
+    return [Section(title, [explanation, change_grid(result, models)], detail=len(models) < 2)]
+
+
+def _frontier(result: Json) -> list[Section]:
+    models = [each for each in result["frontier"] if "measures" in each]
+    if len(models) < 2 or not result["recommendations"]:
+        return []
+    best = result["recommendations"][0]
+    start = replaced_by(result, best)[0]
+
+    def is_best(model: Json) -> bool:
+        return all(model[key] == best[key] for key in ("algorithm", "distance", "utility"))
+
+    def label(model: Json, name: str) -> str:
+        aim = model["strength"].get("tolerance")
+        return name if aim is None or is_best(model) else f"{name} at {aim:.2g}"
+
+    def point(model: Json) -> Point:
+        name = "today" if model["algorithm"] == "incumbent" else model["algorithm"]
+        return Point(label({"strength": {}, **model}, name), model["distance"], model["utility"], is_best(model))
+
+    besides = [each for each in (result["incumbent"], result["baseline"], result.get("reference")) if each]
+    points = list(dict.fromkeys(map(point, (*models, *besides))))
+    chart = scatter(
+        result,
+        f"{utility_title(result)} against the gap, on the test rows",
+        points,
+        line=[(each["distance"], each["utility"]) for each in models],
+        key="marks the recommendation",
+        step=None if result.get("keep_incumbent") else (point(start), point(best)),
+    )
+    rows = [(label(each, each["name"]) + " *" * is_best(each), each) for each in models]
+    explanation = "* marks the recommendation. For a model 'at X', run again with --tolerance X."
+    return [Section("What each step in fairness costs", [chart, model_grid(result, rows), explanation])]
+
+
+def _sample_runs(result: Json) -> list[Section]:
     rows = [
         (
-            f"{each['name']} ({each['algorithm']})",
+            title_of(each) + " (degenerate)" * each["degenerate"],
             str(each["round"]),
             "" if each["algorithm"] == "baseline" else f"{each['rank_score']:g}",
-            number(each["distance"]),
-            number(each["utility"]),
-            "degenerate" if each["degenerate"] else "yes" if each["algorithm"] in frontier else "",
+            gap(result, each),
+            percent(each["utility"]),
         )
         for each in result["race"]
     ]
-    grid = Grid(
-        ("Eligible candidate", "Round", "Rank score", "Gap", utility_name(result).capitalize(), "Frontier"), rows
-    )
-    chart = scatter(result, "Fairness against utility in the sample runs; finalists are marked", points, line)
-    return [Section("The race, on samples of the training rows", [chart, grid], detail=True)]
+    grid = Grid(("Candidate", "Last round", "Rank score", "Gap", utility_title(result)), rows)
+    explanation = "Means over samples of the training rows. Gaps are noisier here than in the final test."
+    return [Section("Sample runs", [explanation, grid], detail=True)] if rows else []

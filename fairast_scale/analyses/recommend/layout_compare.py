@@ -1,38 +1,51 @@
 """The layout of a comparison."""
 
-from fairast_scale.analyses.recommend.layout_shared import Json, gap_in_words, left_out_sections, scatter, utility_name
-from fairast_scale.report.document import Document, Grid, Point, Section, closing_sections, number
+from fairast_scale.analyses.recommend.layout_shared import (
+    Json,
+    gap,
+    gap_definition,
+    left_out_sections,
+    scatter,
+    utility_name,
+    utility_title,
+)
+from fairast_scale.report.document import Document, Grid, Point, Section, closing_sections, number, percent
 from fairast_scale.stats.measures import Measure
 
 
 def lay_out(result: Json) -> Document:
     baseline, *others = result["results"]
-    findings = [f"Splits averaged: {result['settings']['runs']}. Without mitigation, {_summary(result, baseline)}."]
-    findings += [f"With {best['name']}, which ranks first, {_summary(result, best)}." for best in others[:1]]
+    findings = [f"{best['name']} ranks first, with {_summary(result, best)}." for best in others[:1]]
+    findings.append(f"An unmitigated model has {_summary(result, baseline)}. {gap_definition(result)}")
     if split := [each["algorithm"] for each in others if each["binary_split"]]:
         findings.append(f"These treated the groups as just two, privileged and unprivileged: {', '.join(split)}.")
 
-    columns = list(dict.fromkeys(["distance", result["settings"]["utility"], "f1", result["measure"], "SP", "EO"]))
     rows = [
-        (each["name"] + (" (degenerate)" if each["degenerate"] else ""), *(_cell(each, name) for name in columns))
+        (each["name"] + " (degenerate)" * each["degenerate"], _decides(each), *_cells(each))
         for each in result["results"]
     ]
-    titles = {"distance": "Gap", "f1": "F1", "balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy"}
-    grid = Grid(("Algorithm", *(titles.get(name, name) for name in columns)), rows)
+    grid = Grid(("Algorithm", "Decides by", "Gap", utility_title(result), "AUC"), rows, labels=2)
     points = [
         Point(each["algorithm"], each["mean"]["distance"], each["mean"]["utility"], at == 1)
         for at, each in enumerate(result["results"])
     ]
-    blocks = [scatter(result, "Fairness against utility", points), grid]
-    sections = [Section("Mean ± standard deviation", blocks), *left_out_sections(result), *closing_sections(result)]
+    title = f"Mean ± standard deviation over {result['settings']['runs']} splits"
+    blocks = [scatter(result, f"{utility_title(result)} against the gap", points), grid]
+    sections = [Section(title, blocks), *left_out_sections(result), *closing_sections(result)]
     return Document(f"Algorithms for {Measure(result['measure']).full_name} in {result['source']}", findings, sections)
 
 
 def _summary(result: Json, entry: Json) -> str:
-    gap = gap_in_words(result, {"distance": entry["mean"]["distance"], "measures": entry["mean"]})
-    return f"{gap}, at {utility_name(result)} {number(entry['mean']['utility'])}"
+    return f"a gap of {gap(result, entry['mean'])} at {utility_name(result)} of {percent(entry['mean']['utility'])}"
 
 
-def _cell(entry: Json, name: str) -> str:
-    spread = entry["std"][name]
-    return number(entry["mean"][name]) + ("" if spread is None else f" ±{spread:.3f}")
+def _decides(entry: Json) -> str:
+    return ", ".join(word for key, word in (("reads_protected", "group"), ("randomised", "lottery")) if entry.get(key))
+
+
+def _cells(entry: Json) -> list[str]:
+    mean, std = entry["mean"], entry["std"]
+    cells = [
+        percent(mean[key]) + ("" if std[key] is None else f" ±{100 * std[key]:.1f}") for key in ("distance", "utility")
+    ]
+    return [*cells, number(mean.get("auc"))]

@@ -13,7 +13,10 @@ from fairast_scale.training.study import Study, run_study
 def mitigate_with(table: Table, spec: Spec, options: TrainingOptions) -> Mitigation:
     if len(options.algorithm) != 1:
         raise InputError("Name one algorithm with --algorithm. `fairast recommend` finds those that suit the table.")
-    return run_study(table, spec, options, _mitigate, any_aim=True)
+    result = run_study(table, spec, options, _mitigate, exhaustive=True)
+    if options.save is not None:
+        result.model.save(options.save)
+    return result
 
 
 def _mitigate(study: Study) -> Mitigation:

@@ -10,8 +10,22 @@ from fairast_connectors.runtime.errors import RunError
 from fairast_scale.analyses.profile.result import GroupProfile
 from fairast_scale.analyses.result import Result
 from fairast_scale.model.fitted import Model
-from fairast_scale.records import plain, unlisted
+from fairast_scale.records import Record, plain, unlisted
 from fairast_scale.training.candidates import Candidate, LeftOut
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change(Record):
+    """A model less the decisions that it would replace, on the same test rows."""
+
+    against: str
+    """``"incumbent"`` for today's decisions, else ``"baseline"``."""
+    distance: float
+    utility: float
+    intervals: Mapping[str, tuple[float, float]]
+    """Paired 95% intervals of those two."""
+    groups: tuple[Mapping[str, Any], ...]
+    """How many of each group's test ``rows`` have ``gained`` an approval, and how many have ``lost`` one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,21 +43,35 @@ class Finalist(Candidate):
     strength: Mapping[str, float] = field(default_factory=dict)
     binary_split: bool = False
     """More than two groups were treated as just the privileged and the unprivileged."""
-    model: Model = unlisted(default=None)
+    change: Change | None = None
+    """None for today's decisions."""
     tied_with_first: bool = False
     at_incumbent_rate: Finalist | None = None
-    """The same algorithm, refitted to approve as many people as today's decisions do."""
+    """These same figures, if the model approves as many people as today's decisions do."""
+    fitted: Model | None = unlisted(default=None)
+
+    @property
+    def model(self) -> Model:
+        """The very model that was tested."""
+        if self.fitted is None:
+            raise RunError("Today's decisions are no model of ours. The result's `also_tested` holds the alternatives.")
+        return self.fitted
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Trained(Result):
     measure: str
     ranked_gap: str
+    """``"worst group"`` or ``"between sides"``."""
+    approval_rate: float | None
+    """The share that every model was tuned to approve, if that was fixed."""
     features: tuple[str, ...]
     protected_features: tuple[str, ...]
     """The features that hold a protected attribute, or all but copy one."""
     left_out: Mapping[str, str]
+    """Why each other column is no feature."""
     skipped: tuple[LeftOut, ...]
+    """The algorithms that were not tried."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,26 +79,49 @@ class _Tested(_Trained):
     groups: tuple[GroupProfile, ...]
     training_rows: int
     test_rows: int
+    base_model: str
+    """``"logistic"``, ``"boosting"``, ``"score"`` for an existing one, or ``"custom"``."""
     baseline: Finalist
+    """The base model, unmitigated."""
     incumbent: Finalist | None
+    """Today's decisions, if they were given."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recommendation(_Tested):
+    """What `recommend` advises, and the evidence."""
+
     kind: ClassVar[str] = "recommend"
 
+    keep_incumbent: bool
+    """No model was shown to improve on today's decisions."""
     recommendations: tuple[Finalist, ...]
+    """Best first. With `keep_incumbent`, today's decisions alone."""
+    also_tested: tuple[Finalist, ...]
+    """The other models of the final test."""
     best_blind: Finalist | None
     """The best candidate that neither reads a protected attribute nor decides at random."""
+    reference: Finalist | None
+    """A cut-off for each group, which shows what blindness costs. It is not recommended."""
+    frontier: tuple[Finalist, ...]
+    """The first recommendation, and the models and strengths that no other beats on both gap and utility."""
+    drivers: tuple[str, ...]
+    """With ``using``, the columns that widen its gap, the largest part first."""
     failed: tuple[LeftOut, ...]
     race: tuple[Candidate, ...]
-    frontier: tuple[Candidate, ...]
+    """Each candidate's means over the sample runs of its last round."""
 
     @property
     def best(self) -> Finalist:
+        """The first recommendation."""
         if not self.recommendations:
             raise RunError("No candidate gave a usable model. The result's `failed` says why.")
         return self.recommendations[0]
+
+    @property
+    def model(self) -> Model:
+        """The recommended model, as it was tested."""
+        return self.best.model
 
     def records(self) -> list[dict[str, Any]]:
         return [_record(each) for each in (self.baseline, *self.recommendations)]
@@ -78,6 +129,8 @@ class Recommendation(_Tested):
 
 @dataclass(frozen=True, kw_only=True)
 class Mitigation(_Tested):
+    """One algorithm, fitted and tested."""
+
     kind: ClassVar[str] = "mitigate"
 
     mitigated: Finalist
@@ -92,6 +145,8 @@ class Mitigation(_Tested):
 
 @dataclass(frozen=True, kw_only=True)
 class Compared(Candidate):
+    """One algorithm, over repeated splits."""
+
     mean: Mapping[str, Any]
     std: Mapping[str, Any]
     """Both hold the measures, and ``distance`` and ``utility``."""
@@ -100,10 +155,12 @@ class Compared(Candidate):
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison(_Trained):
+    """Every algorithm, over repeated splits."""
+
     kind: ClassVar[str] = "compare"
 
     results: tuple[Compared, ...]
-    """The baseline, and then the algorithms, best first."""
+    """The baseline, then the algorithms that may be deployed, then the others. Each set is best first."""
     failed: tuple[LeftOut, ...]
 
     def records(self) -> list[dict[str, Any]]:

@@ -3,78 +3,137 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from fairast_connectors.table import Table
-from fairast_scale.analyses.recommend.measure import Final, statistically_tied
+from fairast_scale.algorithms.registry import find_algorithm
+from fairast_scale.analyses.recommend.choice import frontier, improves_on, statistically_tied
+from fairast_scale.analyses.recommend.measure import Final
 from fairast_scale.analyses.recommend.results import Finalist, Recommendation
 from fairast_scale.schema.spec import Spec
-from fairast_scale.training.candidates import Candidate, LeftOut
+from fairast_scale.training.candidates import Candidate, LeftOut, Trial
+from fairast_scale.training.eligibility import undeployable
 from fairast_scale.training.options import RecommendOptions
-from fairast_scale.training.race import Race, frontier
+from fairast_scale.training.race import Race
 from fairast_scale.training.samples import Entrant
+from fairast_scale.training.search import with_alternatives
 from fairast_scale.training.study import Study, run_study
 
 DEGENERATE = "it is degenerate: it decides the same for everyone, or keeps under half of the baseline's lift"
+REFERENCE = "TO"
+"""A cut-off for each group is the most that reading the group can buy (Hardt, Price and Srebro 2016)."""
 
 
 def recommend_for(table: Table, spec: Spec, options: RecommendOptions) -> Recommendation:
     began = time.time()
-    return run_study(table, spec, options, lambda study: _recommend(study, options, began))
+    result = run_study(table, spec, options, lambda study: _recommend(study, began))
+    if options.save is not None and result.recommendations and not result.keep_incumbent:
+        result.model.save(options.save)
+    return result
 
 
-def _recommend(study: Study, options: RecommendOptions, began: float) -> Recommendation:
+def _recommend(study: Study, began: float) -> Recommendation:
+    options = study.options
+    assert isinstance(options, RecommendOptions)
+    searching = options.using is not None and not options.algorithm and not options.technique
+    study, drivers = with_alternatives(study) if searching else (study, [])
     race = Race(study, options, began)
     race.run()
-    for entrant in race.order:
-        if entrant in race.standings and race.standings[entrant].degenerate:
-            race.drop(entrant, DEGENERATE)
-    final, tested = _test_finalists(race)
+    reference = _reference(study)
+    tests = _Tests(race, reference)
+    goal, today = study.config.goal, tests.final.incumbent
 
-    leaders = study.config.protocol.after_test(study.config.goal, [tested[each] for each in race.order[: options.top]])
+    ranked = tests.ranked()
+    leaders = [each for each in ranked if today is None or improves_on(today, each, goal.tolerance)]
     leaders[1:] = [
-        replace(each, tied_with_first=statistically_tied(leaders[0], each, options.utility)) for each in leaders[1:]
+        replace(each, tied_with_first=statistically_tied(leaders[0], each, goal.utility)) for each in leaders[1:]
     ]
-    plain = [each for each in (*leaders, *tested.values()) if not (each.reads_protected or each.randomised)]
-    standings = sorted(race.standings.values(), key=lambda each: (each.round, each.rank_score), reverse=True)
-    shared = final.shared_fields()
+    keep = today is not None and bool(ranked) and not leaders
+    recommended, others = {each.algorithm for each in leaders}, tests.in_order()
+    plain = [each for each in (*leaders, *others) if not (each.reads_protected or each.randomised)]
+    shared = tests.final.shared_fields()
     return Recommendation(
-        **{**shared, "notes": (*shared["notes"], *race.notes)},
-        recommendations=tuple(leaders),
+        **shared | {"notes": (*shared["notes"], *race.notes), "skipped": (*shared["skipped"], *race.skipped)},
+        keep_incumbent=keep,
+        recommendations=(today,) if today and keep else tuple(leaders),
+        also_tested=tuple(each for each in others if each.algorithm not in recommended),
         best_blind=plain[0] if plain else None,
+        reference=tests.tested.get(reference) if reference else None,
+        frontier=tuple(frontier([shared["baseline"], *others, *tests.strengths], always=leaders[:1])),
+        drivers=tuple(drivers),
         failed=tuple(race.failed),
-        race=tuple(standings),
-        frontier=tuple(frontier(standings)),
+        race=tuple(sorted(race.standings.values(), key=lambda each: (each.round, each.rank_score), reverse=True)),
     )
 
 
-def _test_finalists(race: Race) -> tuple[Final, dict[Entrant, Finalist]]:
-    """Test the leaders. One that fails makes room for the next candidate."""
-    study, final = race.study, None
-    tested: dict[Entrant, Finalist] = {}
-    fitted: dict[Entrant, Candidate] = {}
-    while (untested := [each for each in _finalists(race) if each not in tested]) or final is None:
-        final = Final(study, untested)
-        for entrant in untested:
-            if isinstance(outcome := final.outcomes[entrant], LeftOut):
-                race.drop(entrant, outcome.reason)
-                continue
-            # The test rows may not choose, so the final fit is assessed on its training rows.
-            trials = ([replace(each, scoring=each.training)] for each in (outcome, final.baseline))
-            fitted[entrant] = study.assess(entrant.card, *trials)
-            if fitted[entrant].degenerate:
+def _reference(study: Study) -> Entrant | None:
+    """Return the model that shows what the default costs, if that is what keeps it out."""
+    algorithm, options = find_algorithm(REFERENCE), study.options
+    aim = algorithm.card.aim_for(options.measure)
+    kept_out = undeployable(algorithm.card, options) and not options.algorithm
+    return study.entrant(algorithm) if kept_out and aim and aim.gap is options.measure.gap else None
+
+
+class _Tests:
+    """Tests the finalists. One that fails makes room for the next candidate."""
+
+    def __init__(self, race: Race, reference: Entrant | None) -> None:
+        self.race, self.study = race, race.study
+        self.tested: dict[Entrant, Finalist] = {}
+        self.strengths: list[Finalist] = []
+        self._on_training_rows: dict[Entrant, Candidate] = {}
+        for entrant in race.order:
+            if (
+                entrant in race.standings
+                and race.standings[entrant].degenerate
+                and not (entrant.always_tested or entrant.favourite)
+            ):
                 race.drop(entrant, DEGENERATE)
+        self._test([*self._untested(), *filter(None, [reference])])
+        while untested := self._untested():
+            self._test(untested)
+
+    def ranked(self) -> list[Finalist]:
+        """Return the finalists in their last order. The favourite takes a place if it now has the better claim."""
+        race, protocol = self.race, self.study.config.protocol
+        finalists, unraced = race.finalists(), len(race.order) <= 2 and not race.standings
+        running = {each.card.code: each for each in race.order if each in finalists or each.favourite or unraced}
+        figures = [
+            protocol.last_word(
+                race.standings.get(each, fitted := self._on_training_rows[each]), fitted, self.tested[each]
+            )
+            for each in running.values()
+        ]
+        order = [self.tested[running[each.algorithm]] for each in self.study.rank(figures)]
+        return order[: race.options.top or (len(order) if unraced else len(finalists))]
+
+    def in_order(self) -> list[Finalist]:
+        return [self.tested[each] for each in self.race.order if each in self.tested]
+
+    def _untested(self) -> list[Entrant]:
+        race, for_deployment = self.race, self.study.config.protocol.for_deployment
+        unraced = race.order if len(race.order) <= 2 and not race.standings else []
+        always = [each for each in race.order if each.always_tested or each.favourite]
+        plain = [each for each in race.order if each.card.blind_and_certain and for_deployment]
+        wanted = dict.fromkeys([*race.finalists(), *unraced, *always, *plain[:1]])
+        return [each for each in wanted if each not in self.tested]
+
+    def _test(self, entrants: Sequence[Entrant]) -> None:
+        self.final = final = Final(self.study, entrants, frontier=True)
+        for entrant in entrants:
+            if isinstance(outcome := final.outcomes[entrant], LeftOut):
+                self.race.drop(entrant, outcome.reason)
+            elif self._assess(entrant, outcome).degenerate:
+                self.race.drop(entrant, DEGENERATE)
             else:
-                standing = race.standings.get(entrant, fitted[entrant])
-                tested[entrant] = replace(final.finalist(entrant), round=standing.round, rank_score=standing.rank_score)
-    if len(study.entrants) <= 2:
-        ranked = study.rank([fitted[each] for each in race.order])
-        race.order.sort(key=lambda each: ranked.index(fitted[each]))
-    return final, tested
+                standing = self.race.standings.get(entrant, self._on_training_rows[entrant])
+                finalist = final.finalist(entrant)
+                self.tested[entrant] = replace(finalist, round=standing.round, rank_score=standing.rank_score)
+                self.strengths += [final.finalist(entrant, each) for each in outcome.frontier]
 
-
-def _finalists(race: Race) -> list[Entrant]:
-    if len(race.order) <= 2 and not race.standings:
-        return race.order
-    plain = [each for each in race.order if each.card.blind_and_certain and race.study.config.protocol.for_deployment]
-    return list(dict.fromkeys([*race.order[: race.options.top], *plain[:1]]))
+    def _assess(self, entrant: Entrant, trial: Trial) -> Candidate:
+        """The test rows may not choose, so a final fit is assessed on the rows that it was tuned on."""
+        own, baseline = ([Trial(each.tuning, each.tuning)] for each in (trial, self.final.baseline))
+        self._on_training_rows[entrant] = self.study.assess(entrant, own, baseline, self.study.config.goal)
+        return self._on_training_rows[entrant]

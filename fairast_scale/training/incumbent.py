@@ -1,4 +1,4 @@
-"""How many of today's decisions have a label. Labels often arrive late, or only for the accepted."""
+"""Today's decisions: how they are read, and how many of them have a label."""
 
 from __future__ import annotations
 
@@ -10,15 +10,35 @@ import pyarrow as pa
 
 from fairast_connectors.table import Snapshot
 from fairast_scale.aggregate.aggregation import Fold
+from fairast_scale.aggregate.summary import LabelSummary
 from fairast_scale.arrays import Floats, divide
+from fairast_scale.schema.outcomes import Outcome
+from fairast_scale.schema.scores import ScoreRule, check_decision_direction
 from fairast_scale.stats.rates import count_outcomes
 from fairast_scale.training.labelled import LabelledReader
+from fairast_scale.training.options import StudyOptions
 
 EVEN_WITHIN = 0.05
 
 
+def incumbent_rule(summary: LabelSummary, options: StudyOptions) -> Outcome | ScoreRule | None:
+    spec, cells = summary.spec, summary.census.cells
+    if options.decision is not None:
+        (levels, codes), labels = cells.column(options.decision), summary.label.of_codes(cells.column(spec.label)[1])
+        decision = Outcome.of_decision(levels, spec, sum(levels.rows) < summary.census.rows)
+        both = (labels >= 0) & (decision.of_codes(codes) >= 0)
+        counts = np.bincount((2 * labels + decision.of_codes(codes))[both], cells.rows[both], 4).reshape(2, 2)
+        check_decision_direction(decision, counts, spec)
+        return decision
+    if options.score is None or options.cutoff is None:
+        return None
+    return ScoreRule.of(options.score, spec, options.cutoff, options.lower_is_better)
+
+
 @dataclass(frozen=True)
 class Coverage:
+    """Labels often arrive late, or only for the accepted."""
+
     counts: Floats
     """[group, has a label, decision] over the whole table."""
 
