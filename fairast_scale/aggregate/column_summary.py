@@ -28,6 +28,14 @@ class ValueKeys(NamedTuple):
     """The same, regardless of letter case."""
 
 
+class DistinctCounts(NamedTuple):
+    """How many distinct `ValueKeys` of each kind a whole column has."""
+
+    numbers: int
+    spelled: int
+    folded: int
+
+
 @dataclass(frozen=True)
 class ColumnSummary:
     """What adds up across parts. Whether text holds numbers is decided once every part has been seen."""
@@ -64,7 +72,7 @@ def summarise(
     """With ``by_spelling``, as for an identifier, 1.1 and 1.10 are two values."""
     cells = rows[column]
     if is_text(cells.type):
-        return _summarise_text(rows.select([column]), column, missing, by_spelling)
+        return summarise_text(*_distinct_rows(rows.select([column]), column), column, missing, by_spelling)
     if pa.types.is_integer(cells.type) or pa.types.is_timestamp(cells.type):
         # As integers, since floats would merge large neighbours.
         exact = cells.drop_null().cast(pa.int64(), safe=False).to_numpy()
@@ -84,10 +92,10 @@ def summarise(
     return ColumnSummary.of(len(values) - len(present), len(present), distinct), ValueKeys(keys)
 
 
-def _summarise_text(
-    rows: pa.Table, column: str, missing: Collection[str], by_spelling: bool
+def summarise_text(
+    rows: pa.Table, counts: Any, column: str, missing: Collection[str], by_spelling: bool
 ) -> tuple[ColumnSummary, ValueKeys]:
-    rows, counts = _distinct_rows(rows, column)
+    """Each of the rows stands for as many as ``counts`` says."""
     values, is_word = read_numbers(rows, column, missing)
     is_value = ~np.isnan(values)
     distinct = sorted_distinct(values if is_value.all() else values[is_value]) + 0.0

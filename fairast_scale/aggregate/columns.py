@@ -15,9 +15,10 @@ from fairast_connectors.runtime.tasks import compute, reduce_tree, task
 from fairast_connectors.table import Snapshot, rows_per_part
 from fairast_connectors.text.parse import MOST_WORDS
 from fairast_scale.aggregate.batch import Batch
-from fairast_scale.aggregate.column_summary import ColumnSummary, ValueKeys, summarise
+from fairast_scale.aggregate.column_summary import ColumnSummary, DistinctCounts, ValueKeys, summarise
 from fairast_scale.aggregate.counts import CountBy
 from fairast_scale.aggregate.distinct import DistinctSketch, ExactDistinct
+from fairast_scale.aggregate.source_summary import Summarised, summarise_at_source
 from fairast_scale.aggregate.sums import Grouped
 from fairast_scale.schema.cells import Cells
 from fairast_scale.schema.levels import LevelReader
@@ -38,6 +39,7 @@ _Totals = tuple[list[int], list[ColumnSummary], Grouped]
 @dataclass(frozen=True)
 class TableStats:
     part_rows: Sequence[int]
+    """Empty if the source did all the work."""
     columns: Mapping[str, ColumnStats]
     cells: Cells
     notes: Sequence[str] = ()
@@ -46,44 +48,69 @@ class TableStats:
 
     @property
     def rows(self) -> int:
-        return sum(self.part_rows)
+        return int(self.cells.rows.sum())
 
 
 def summarise_table(
-    snapshot: Snapshot, spec: Spec, columns: Sequence[str], count_by: Sequence[str | LevelReader], exact: bool = True
+    snapshot: Snapshot,
+    spec: Spec,
+    columns: Sequence[str],
+    count_by: Sequence[str | LevelReader],
+    exact: bool = True,
+    at_source: bool = False,
 ) -> TableStats:
-    """Summarise ``columns`` and count rows by ``count_by``. Without ``exact``, a large table is not shuffled."""
+    """Summarise ``columns`` and count rows by ``count_by``.
+
+    Without ``exact``, a large table is not shuffled. ``at_source`` suits a caller that will not read the rows anyway.
+    """
     readers = [LevelReader.of(each, spec) if isinstance(each, str) else each for each in count_by]
     keys = {reader.column: reader for reader in readers}
     counting = CountBy(list(keys.values()))
     missing = {column: tokens(spec.missing_in(column)) for column in columns}
-    n_parts = len(snapshot.parts)
-    exact = exact or n_parts * rows_per_part(len(columns)) <= EXACT_ROWS
-    counter = (
-        ExactDistinct.of(len(ValueKeys._fields) * len(columns), n_parts)
-        if exact
-        else DistinctSketch(max(4_096, SKETCH_KEYS // max(len(columns), 32)))
-    )
     codes = {*keys, *spec.protected, *spec.categorical, spec.id, *filter(ID_NAME.search, columns)}
-    parts = snapshot.map(
-        _summarise_part, [*columns, *keys], missing=missing, codes=codes, counting=counting, counter=counter
-    )
-    totals = reduce_tree(partial(_merge, counting=counting), [task(getitem, part, -1) for part in parts])
-    (part_rows, summaries, grouped), counts = compute([totals, counter.counts(parts)], "Profiling")
+    pushed = summarise_at_source(snapshot, counting, missing, codes) if at_source else None
+    grouped, found = pushed or (None, {})
+    part_rows: Sequence[int] = ()
+    if grouped is None or len(found) < len(columns):
+        rest = {column: each for column, each in missing.items() if column not in found}
+        exact = exact or len(snapshot.parts) * rows_per_part(len(columns)) <= EXACT_ROWS
+        part_rows, grouped, read = _summarise_parts(snapshot, counting, rest, codes, exact)
+        found |= read
 
-    facts, notes, rows = {}, [], sum(part_rows)
-    for at, (column, summary) in enumerate(zip(columns, summaries, strict=True)):
-        # An estimate can exceed the rows.
-        distinct = [min(count, rows - summary.missing) for count in counts[at :: len(columns)]]
+    cells = counting.finalize(grouped)
+    facts, notes, rows = {}, [], int(cells.rows.sum())
+    for column in columns:
+        summary, distinct = found[column]
         is_free = column not in (*keys, *spec.categorical, spec.id)
         facts[column] = _column_stats(summary, distinct, rows, is_free)
         notes += _word_notes(column, summary, facts[column], rows) if is_free else []
-    return TableStats(part_rows, facts, counting.finalize(grouped), notes, exact)
+    return TableStats(part_rows, facts, cells, notes, exact)
 
 
-def _column_stats(summary: ColumnSummary, distinct: Sequence[int], rows: int, is_free: bool) -> ColumnStats:
+def _summarise_parts(
+    snapshot: Snapshot,
+    counting: CountBy,
+    missing: Mapping[str, frozenset[str]],
+    codes: Collection[str | None],
+    exact: bool,
+) -> tuple[list[int], Grouped, dict[str, Summarised]]:
+    counter = (
+        ExactDistinct.of(len(ValueKeys._fields) * len(missing), len(snapshot.parts))
+        if exact
+        else DistinctSketch(max(4_096, SKETCH_KEYS // max(len(missing), 32)))
+    )
+    columns = [*missing, *counting.columns]
+    parts = snapshot.map(_summarise_part, columns, missing=missing, codes=codes, counting=counting, counter=counter)
+    totals = reduce_tree(partial(_merge, counting=counting), [task(getitem, part, -1) for part in parts])
+    (part_rows, summaries, grouped), counts = compute([totals, counter.counts(parts)], "Profiling")
+    distinct = (DistinctCounts(*counts[at :: len(missing)]) for at in range(len(missing)))
+    return part_rows, grouped, dict(zip(missing, zip(summaries, distinct, strict=True), strict=True))
+
+
+def _column_stats(summary: ColumnSummary, distinct: DistinctCounts, rows: int, is_free: bool) -> ColumnStats:
     """Many numbers stay numbers beside a few words such as "Exempt". A few, such as the grades 1 to 12 and K, don't."""
-    n_numbers, n_spelled, n_folded = distinct
+    # An estimate can exceed the rows.
+    n_numbers, n_spelled, n_folded = (min(count, rows - summary.missing) for count in distinct)
     few_words = is_free and len(summary.words) <= MOST_WORDS and n_numbers > FEW_NUMBERS
     numeric = few_words if summary.words else n_numbers > 0 or n_spelled == 0
     return ColumnStats(

@@ -130,7 +130,7 @@ class LevelReader:
         if isinstance(value, Large) and token(value.value) in self.missing:
             return token(value.value)
         spelled = level_spelling(value)
-        return level_spelling(self.merged[spelled]) if spelled in self.merged else spelled
+        return level_spelling(self.merged[spelled]) if spelled is not None and spelled in self.merged else spelled
 
     def is_unknown(self, spelled: str | None, among_numbers: bool) -> bool:
         if spelled is None or token(spelled) in map(level_spelling, self.missing):

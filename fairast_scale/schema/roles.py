@@ -15,6 +15,7 @@ from fairast_scale.schema.spec import Spec
 NUMERICAL, CATEGORICAL, IDENTIFIER = "numerical", "categorical", "identifier"
 
 ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid|guid|key|ssn|index|no|nr|number|ref)$|^id[^a-z])|[a-z](Id|ID)$")
+_NEARLY_ALL = 0.95
 
 
 def columns_in_use(table: Table, spec: Spec, also: Sequence[str | None] = ()) -> list[str]:
@@ -98,15 +99,20 @@ class Roles:
         return cls(kinds, tuple(features), left_out, tuple(identifiers), notes)
 
 
+def is_run(low: float, high: float, unique: int, rows: int) -> bool:
+    """Whether whole numbers with this range would number the rows, with few gaps."""
+    return unique >= _NEARLY_ALL * rows and high - low + 1 <= 1.5 * unique
+
+
 def _why_identifier(column: str, facts: ColumnStats, rows: int, table: Table, spec: Spec) -> str | None:
     if column == spec.id:
         return "the identifier"
     if column in table.index_columns:
         return "a stored index"
-    if rows < 50 or facts.spellings < 0.95 * rows:
+    if rows < 50 or facts.spellings < _NEARLY_ALL * rows:
         return None
     if not facts.numeric:
         return "an identifier: text that is nearly all distinct"
-    if facts.whole and facts.high - facts.low + 1 <= 1.5 * facts.unique:
+    if facts.whole and is_run(facts.low, facts.high, facts.spellings, rows):
         return "an identifier: a near-consecutive run of integers"
     return "an identifier: named like one and nearly all distinct" if ID_NAME.search(column) else None
