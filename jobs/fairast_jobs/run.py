@@ -32,7 +32,7 @@ def run_job(job: Job, as_of: date | None = None, scheduled_for: datetime | None 
     A run with ``as_of`` is of the past, so it changes no alert and no metric.
     """
     # A scheduled run waits its turn, and so takes over if the other scheduler's run dies.
-    longest_run = sum(scan.time_limit for scan in job.scans) + DELIVERY_SECONDS
+    longest_run = sum(scan.timeout for scan in job.scans) + DELIVERY_SECONDS
     patience = longest_run if scheduled_for else LOCK_SECONDS
     busy = RunError(f"The job {job.name!r} is already running on this history. Try again when it has ended.")
     try:

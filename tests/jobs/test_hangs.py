@@ -23,15 +23,15 @@ def locked(warehouse, table):
         yield
 
 
-def test_every_scan_has_a_time_limit(tmp_path):
-    scans = load_job(write_job(tmp_path, {}, {"name": "b", "time_limit": "5 Minutes"})).scans
-    assert [each.time_limit for each in scans] == [7200, 300]
+def test_every_scan_has_a_timeout(tmp_path):
+    scans = load_job(write_job(tmp_path, {}, {"name": "b", "timeout": "5 Minutes"})).scans
+    assert [each.timeout for each in scans] == [7200, 300]
 
 
 def test_a_scan_of_a_locked_table_fails_alerts_and_stops_no_other(tmp_path, warehouse, hook):
     warehouse.load("log", decisions())
     save(tmp_path, decisions())
-    stalled = {"name": "stalled", "source": warehouse.url, "table": "log", "time_limit": "2 seconds"}
+    stalled = {"name": "stalled", "source": warehouse.url, "table": "log", "timeout": "2 seconds"}
     with locked(warehouse, "log"):
         record = run(write_job(tmp_path, stalled, {}, notify={"webhooks": [hook.url]}))
         wait_until(lambda: not warehouse.execute("SELECT 1 FROM pg_locks WHERE NOT granted"))
@@ -57,7 +57,7 @@ main()
 
 def test_a_scan_that_cannot_be_interrupted_alerts_and_ends_the_run(tmp_path, hook):
     save(tmp_path, decisions())
-    path = write_job(tmp_path, {"time_limit": "4 seconds"}, notify={"webhooks": [hook.url]})
+    path = write_job(tmp_path, {"timeout": "4 seconds"}, notify={"webhooks": [hook.url]})
     done = subprocess.run([sys.executable, "-c", STUCK, "run", path], capture_output=True, timeout=120)
     assert done.returncode == 1
     assert "time limit of 4 s" in hook.accepted[0]["text"]

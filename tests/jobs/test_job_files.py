@@ -58,7 +58,7 @@ WINDOW = {"column": "day", "period": "last 30 days"}
         ({"limits": {"impact_ratio": {"min": float("nan")}}}, {}, ["finite"]),
         ({"limits": {"indfair": {"min": 0.5}}}, {}, ["'individual'"]),
         ({"limits": {"selection_rate": {"drift": "previous"}}}, {}, ["Give the scan a window"]),
-        ({"time_limit": "soon"}, {}, ["time_limit", "30 minutes"]),
+        ({"timeout": "soon"}, {}, ["timeout", "30 minutes"]),
         ({"limits": {"rows": {"drift": 1}}}, {}, ["'change'"]),
     ],
 )

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import fairast_scale as fs
-from fairast_jobs.cli.output import OutputOptions, emit, save, working
+from fairast_jobs.cli.output import OutputOptions, emit, working
 from fairast_jobs.cli.params import build, given, options_of
 from fairast_jobs.jobfile.steps import STEPS, Step
 from fairast_scale.cluster import ClusterOptions
@@ -26,11 +26,7 @@ def _command(name: str, step: Step) -> click.Command:
         emit(result, values)
         if getattr(result, "recommendations", None) == ():
             raise fs.RunError("No candidate gave a usable model.")
-        if values.get("save") and "save" not in options:
-            save(result.model, values["save"])
 
-    if name == "recommend" and "save" not in step.options.declared():
-        click.option("--save", metavar="FILE", help="Also write the recommended model, as it was tested.")(command)
     return command
 
 

@@ -37,6 +37,11 @@ def main() -> None:
     debugging = bool(os.environ.get("FAIRAST_DEBUG"))
     if not debugging:
         warnings.simplefilter("ignore")
+        # Saving a model warns of what it will take to load it.
+        warnings.filterwarnings(
+            "default", category=UserWarning, module=r"fairast_scale\.(model\.file|analyses\.recommend)"
+        )
+        warnings.showwarning = lambda message, *_, **__: print(message, file=sys.stderr)
         os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
         # These log a traceback for a lost connection, which the run reports in its own words.
         for name in ("asyncio", "tornado.application", "distributed.client"):

@@ -7,7 +7,7 @@ import click
 
 import fairast_scale as fs
 from fairast_jobs.cli.analyses import SOURCE_HELP
-from fairast_jobs.cli.output import OutputOptions, check_paths, emit, print_json, save, working
+from fairast_jobs.cli.output import OutputOptions, check_paths, emit, print_json, working
 from fairast_jobs.cli.params import build, given, options_of
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.model.options import PredictOptions
@@ -27,12 +27,12 @@ _trust = click.option(
 
 @click.command(help=f"Fit one algorithm, test it and save it.\n\n{SOURCE_HELP}")
 @click.argument("source")
-@click.option("--save", metavar="FILE", required=True, help="Where to write the model.")
 @options_of(fs.Spec, TrainingOptions, SourceOptions, ClusterOptions, OutputOptions)
 def mitigate(source: str, **values: Any) -> None:
+    if values["save"] is None:
+        raise click.UsageError("Missing option '--save'.")
     with working(source, values) as table:
         result = fs.mitigate(table, build(fs.Spec, values), **given(TrainingOptions, values))
-    save(result.model, values["save"])
     emit(result, values)
 
 

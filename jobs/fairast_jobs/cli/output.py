@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import sys
 import time
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -23,7 +22,6 @@ from fairast_scale.source import SourceOptions
 if TYPE_CHECKING:
     from fairast_connectors.table import Table
     from fairast_scale.analyses.result import Result
-    from fairast_scale.model.fitted import Model
 
 QUIET_SECONDS = 0.5
 
@@ -59,12 +57,6 @@ def _paths(metavars: Sequence[str]) -> dict[str, str | None]:
         for each in context.command.params
         if each.metavar in metavars
     }
-
-
-def save(model: Model, path: str) -> None:
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caveats:
-        model.save(path)
-    print(f"Saved the model to {path}.", *{str(each.message) for each in caveats}, file=sys.stderr)
 
 
 def emit(result: Result, values: Mapping[str, Any]) -> None:

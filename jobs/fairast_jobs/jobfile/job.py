@@ -45,7 +45,7 @@ class Scan:
     """The options that were given for each step."""
     window: Window | None
     limits: Sequence[Limit]
-    time_limit: int
+    timeout: int
     """In seconds, for all slices together."""
     slice_column: str | None = None
     ignored: Sequence[str] = ()

@@ -17,7 +17,7 @@ from fairast_jobs.jobfile.cron import Schedule
 from fairast_jobs.jobfile.job import Job, Limit, Scan, Webhook
 from fairast_jobs.jobfile.locations import DEFAULT_HISTORY, LocationTemplate
 from fairast_jobs.jobfile.messages import blaming, complaint
-from fairast_jobs.jobfile.schema import DEFAULT_TIME_LIMIT, JobFile, LimitSection, Synthetic, WebhookSection
+from fairast_jobs.jobfile.schema import DEFAULT_TIMEOUT, JobFile, LimitSection, Synthetic, WebhookSection
 from fairast_jobs.jobfile.steps import READ, STEPS, WRITTEN
 from fairast_jobs.jobfile.windows import Window
 from fairast_jobs.limits.bounds import Bounds
@@ -27,7 +27,7 @@ from fairast_scale.cluster import ClusterOptions
 from fairast_scale.options import Options
 from fairast_scale.schema.spec import Spec
 from fairast_scale.source import SourceOptions
-from fairast_scale.training.options import TrainingOptions
+from fairast_scale.training.options import StudyOptions
 
 MAX_FILE_BYTES = 1_000_000
 
@@ -155,7 +155,7 @@ def _scan(keys: Mapping[str, Any], folder: Path) -> Scan:
         steps=steps,
         window=window,
         limits=_limits(keys.get("limits", {}), list(steps), window),
-        time_limit=_seconds(keys.get("time_limit", DEFAULT_TIME_LIMIT)),
+        timeout=_seconds(keys.get("timeout", DEFAULT_TIMEOUT)),
         settings={**keys, "source": str(source)}
         | ({"connect_args": dict.fromkeys(arguments, MASK)} if arguments else {}),
     )
@@ -164,7 +164,7 @@ def _scan(keys: Mapping[str, Any], folder: Path) -> Scan:
 def _seconds(typed: str) -> int:
     found = re.fullmatch(rf"([1-9]\d{{0,4}}) *({'|'.join(_SECONDS)})s?", typed.strip().lower())
     if not found:
-        raise InputError(f"time_limit is written like '90 seconds', '30 minutes' or '6 hours', not {typed!r}.")
+        raise InputError(f"timeout is written like '90 seconds', '30 minutes' or '6 hours', not {typed!r}.")
     return int(found[1]) * _SECONDS[found[2]]
 
 
@@ -176,7 +176,7 @@ def _steps(keys: Mapping[str, Any], folder: Path) -> dict[str, dict[str, Any]]:
         options, given = STEPS[name].options, keys.get(name, {})
         paths = given.keys() & STEPS[name].paths((*READ, *WRITTEN))
         with blaming(name):
-            if isinstance(checked := options.of(given), TrainingOptions):
+            if isinstance(checked := options.of(given), StudyOptions):
                 _check_names(checked)
             if not (
                 keys.get("label")
@@ -193,10 +193,11 @@ def _steps(keys: Mapping[str, Any], folder: Path) -> dict[str, dict[str, Any]]:
     return steps
 
 
-def _check_names(options: TrainingOptions) -> None:
+def _check_names(options: StudyOptions) -> None:
     from fairast_scale.algorithms.registry import find_algorithm, find_model
 
-    find_model(options.model)
+    if options.model != "auto":
+        find_model(options.model)
     for name in (*options.algorithm, *getattr(options, "extra_algorithm", ())):
         find_algorithm(name)
 

@@ -15,7 +15,7 @@ from fairast_scale.schema.spec import Spec
 from fairast_scale.source import SourceOptions
 
 MAX_SYNTHETIC_ROWS = 10_000_000
-DEFAULT_TIME_LIMIT = "2 hours"
+DEFAULT_TIMEOUT = "2 hours"
 
 Name = Annotated[str, Field(pattern=r"^\w([\w .-]*\w)?$", max_length=100)]
 Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
@@ -129,7 +129,7 @@ class ForEach(StrictModel):
 
 class Defaults(Settings):
     for_each: ForEach | Literal[False] | None = None
-    time_limit: str = DEFAULT_TIME_LIMIT
+    timeout: str = DEFAULT_TIMEOUT
     """How long the scan may take with all its slices, in seconds, minutes or hours. Past that it fails."""
 
 

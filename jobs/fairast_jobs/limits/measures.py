@@ -34,7 +34,7 @@ BY_GROUP = (
     *(f"{rate}_gap" for rate in _ERROR_RATES),
     EQUALIZED_ODDS,
 )
-_OF_MODELS = (*(measure.value for measure in Measure if measure is not Measure.INDFAIR), *UTILITIES)
+_OF_MODELS = (*(measure.value for measure in Measure if measure is not Measure.INDFAIR), *UTILITIES, "auc")
 _SHORT_NAMES = {"SP": IMPACT_RATIO, "EO": EQUALIZED_ODDS, "C": "consistency", "IndFair": "indfair"}
 _WIDTH_IN_ERRORS = 2 * NormalDist().inv_cdf(0.975)
 

@@ -24,10 +24,10 @@ class Deadline:
     """The time that is left for one scan and all its slices."""
 
     def __init__(self, scan: Scan, on_stuck: Callable[[str], None]) -> None:
-        self._end, self._on_stuck = time.monotonic() + scan.time_limit, on_stuck
+        self._end, self._on_stuck = time.monotonic() + scan.timeout, on_stuck
         self._message = (
-            f"The scan did not finish within its time limit of {scan.time_limit:,} s. "
-            "Look for a locked table or a stalled server, or raise `time_limit`."
+            f"The scan did not finish within its time limit of {scan.timeout:,} s. "
+            "Look for a locked table or a stalled server, or raise `timeout`."
         )
 
     @contextmanager
