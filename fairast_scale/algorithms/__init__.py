@@ -1,46 +1,33 @@
-"""The mitigation algorithms. Each is also a scikit-learn classifier."""
+"""The mitigation algorithms, and the base classes for your own. Each is a scikit-learn classifier.
+
+Asking for one here imports scikit-learn. The engine spares itself that by importing from the modules below.
+"""
+
+from typing import Any
 
 from fairast_scale.algorithms.card import Card
-from fairast_scale.algorithms.contract import Algorithm, PostProcessor, Scorer
-from fairast_scale.algorithms.inprocess.adversarial_debiasing import AdversarialDebiasing
-from fairast_scale.algorithms.inprocess.constrained_boosting import ConstrainedBoosting
-from fairast_scale.algorithms.inprocess.exponentiated_gradient import ExponentiatedGradient
-from fairast_scale.algorithms.inprocess.fairness_constraints import FairnessConstraints
-from fairast_scale.algorithms.inprocess.gerry_fair import GerryFair
-from fairast_scale.algorithms.inprocess.grid_search import GridSearch
-from fairast_scale.algorithms.inprocess.meta_fair import MetaFair
-from fairast_scale.algorithms.inprocess.prejudice_remover import PrejudiceRemover
-from fairast_scale.algorithms.post.calibrated_equalized_odds import CalibratedEqualizedOdds
-from fairast_scale.algorithms.post.equalized_odds import EqualizedOdds
-from fairast_scale.algorithms.post.reject_option import RejectOption
-from fairast_scale.algorithms.post.threshold_optimizer import ThresholdOptimizer
-from fairast_scale.algorithms.pre.correlation_remover import CorrelationRemover
-from fairast_scale.algorithms.pre.disparate_impact_remover import DisparateImpactRemover
-from fairast_scale.algorithms.pre.fair_representations import FairRepresentations
-from fairast_scale.algorithms.pre.indfair import IndFair
-from fairast_scale.algorithms.pre.optimized_preprocessing import OptimizedPreprocessing
-from fairast_scale.algorithms.pre.reweighing import Reweighing
 from fairast_scale.stats.measures import Measure
 
 __all__ = ["CATALOGUE", "Algorithm", "Card", "Measure", "PostProcessor", "Scorer"]
 
-CATALOGUE: tuple[type[Algorithm], ...] = (
-    DisparateImpactRemover,
-    FairRepresentations,
-    OptimizedPreprocessing,
-    Reweighing,
-    CorrelationRemover,
-    AdversarialDebiasing,
-    GerryFair,
-    MetaFair,
-    PrejudiceRemover,
-    ExponentiatedGradient,
-    GridSearch,
-    FairnessConstraints,
-    CalibratedEqualizedOdds,
-    EqualizedOdds,
-    RejectOption,
-    ThresholdOptimizer,
-    IndFair,
-    ConstrainedBoosting,
-)
+
+def _plain_classes() -> dict[str, Any]:
+    from fairast_scale.algorithms.contract import Algorithm, PostProcessor, Scorer
+    from fairast_scale.algorithms.registry import CATALOGUE
+
+    return {each.__name__: each for each in (Algorithm, PostProcessor, Scorer, *CATALOGUE)}
+
+
+def __getattr__(name: str) -> Any:
+    # `from . import submodule` asks here first, and must not import scikit-learn.
+    if name != "CATALOGUE" and (not name[:1].isupper() or name not in _plain_classes()):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from fairast_scale.algorithms.estimator import estimator_of
+
+    if name == "CATALOGUE":
+        return tuple(estimator_of(each) for each in _plain_classes().values() if hasattr(each, "card"))
+    return estimator_of(_plain_classes()[name])
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_plain_classes()})

@@ -10,14 +10,13 @@ import numpy as np
 
 from fairast_scale.algorithms.card import Card
 from fairast_scale.algorithms.data import Fit, Inputs, Rows, State
-from fairast_scale.algorithms.estimator import Estimator
 from fairast_scale.algorithms.learners import score
 from fairast_scale.algorithms.problem import Problem, TunedProblem
 from fairast_scale.arrays import Codes, Floats
 
 
 @dataclass(kw_only=True, eq=False)
-class Algorithm(Estimator):
+class Algorithm:
     """Implement `learn` and `chance`; or derive from `Scorer` or `PostProcessor`, which do part of it."""
 
     card: ClassVar[Card]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -109,6 +109,8 @@ class Layout:
     protected: Flags
     score: int | None = None
     """The column that holds an existing model's score, if that is to be the base model."""
+    columns: Sequence[State] = ()
+    """How to turn ``x`` back into the table's columns; see `frames`."""
 
     def unprotected(self) -> Codes:
         return np.flatnonzero(~self.protected)

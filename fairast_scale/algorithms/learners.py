@@ -6,7 +6,7 @@ classifier). Trees may have a ``start``: another model, whose log-odds they add 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ import numpy as np
 from fairast_connectors.runtime.errors import InputError
 from fairast_scale.algorithms.boosting import TreeSettings, average, boost, boost_by_fold, held_out_of
 from fairast_scale.algorithms.data import NEVER_HELD_OUT, State
+from fairast_scale.algorithms.frames import selects_columns, to_frame
 from fairast_scale.algorithms.newton import fit_logistic, linear, log_loss, logit, sigmoid
 from fairast_scale.algorithms.trees import join_trees, tree_logits
 from fairast_scale.arrays import Codes, Flags, Floats
@@ -45,6 +46,8 @@ class Learner:
     """LightGBM parameters that override ours."""
     checkpoint: Callable[[], None] = _carry_on
     """Called before each fit and each round of boosting. It may raise, to stop them."""
+    columns: Sequence[State] = ()
+    """If given, a classifier gets a dataframe with these columns rather than the matrix."""
 
     def __post_init__(self) -> None:
         if self.model not in BUILT_IN and not hasattr(self.model, "fit"):
@@ -67,7 +70,7 @@ class Learner:
         if not self.flexible:
             return {"kind": "linear", "coef": fit_logistic(x, y, weights, (near or {}).get("coef"))}
         if self.model not in BUILT_IN:
-            return {"kind": "custom", "estimator": self._fit_custom(x, y.astype(int), weights)}
+            return self._fit_custom(x, y.astype(int), weights)
         bias, rounds = float(logit(np.average(y, weights=weights))), self.settings.get("num_iterations", _ROUNDS)
         return {**boost(x, y, weights, np.full(len(y), bias), rounds, self.trees), "bias": bias}
 
@@ -99,19 +102,30 @@ class Learner:
             by_fold[:] = held_out_of(by_fold, fold)
         return self, CrossFit(model, by_fold, others[0])
 
-    def _fit_custom(self, x: Floats, y: Any, weights: Floats | None) -> Any:
-        from sklearn.base import clone
+    def for_table(self, columns: Sequence[State]) -> Learner:
+        """Let a pipeline that selects columns by name have the table's own. Any other classifier gets the matrix."""
+        wanted = columns and self.model not in BUILT_IN and selects_columns(self.model)
+        return replace(self, columns=columns) if wanted else self
+
+    def _fit_custom(self, x: Floats, y: Any, weights: Floats | None) -> State:
+        from sklearn import clone, config_context
         from sklearn.utils.validation import has_fit_parameter
 
         estimator = clone(self.model)
         unseeded = [name for name, value in estimator.get_params().items() if "random_state" in name and value is None]
         estimator.set_params(**dict.fromkeys(unseeded, self.seed % 2**32))
-        if weights is None:
-            return estimator.fit(x, y)
-        if has_fit_parameter(estimator, "sample_weight"):
-            return estimator.fit(x, y, sample_weight=weights)
-        drawn = np.random.default_rng(self.seed).choice(len(y), len(y), p=weights / weights.sum())
-        return estimator.fit(x[drawn], y[drawn])
+        last, keyword, options = estimator, "sample_weight", {}
+        while hasattr(last, "steps"):
+            keyword, last = keyword.replace("sample_weight", f"{last.steps[-1][0]}__sample_weight"), last.steps[-1][1]
+        if weights is not None and has_fit_parameter(last, "sample_weight"):
+            options[keyword] = weights
+        elif weights is not None:
+            drawn = np.random.default_rng(self.seed).choice(len(y), len(y), p=weights / weights.sum())
+            x, y = x[drawn], y[drawn]
+        # These weights are the algorithm's own, so the classifier need not have asked for them.
+        with config_context(enable_metadata_routing=False):
+            estimator.fit(to_frame(x, self.columns) if self.columns else x, y, **options)
+        return {"kind": "custom", "estimator": estimator, **({"columns": list(self.columns)} if self.columns else {})}
 
 
 def clearly_better(logits: Floats, rival: Floats, y: Flags, fold: Codes) -> bool:
@@ -146,7 +160,7 @@ def score(model: State, x: Floats) -> Floats:
     """Return a model's chance of the favourable label."""
     if model["kind"] != "custom":
         return sigmoid(raw_score(model, x))
-    estimator = model["estimator"]
+    estimator, x = model["estimator"], to_frame(x, model["columns"]) if "columns" in model else x
     if hasattr(estimator, "predict_proba"):
         return np.asarray(estimator.predict_proba(x)[:, -1], np.float64)
     if hasattr(estimator, "decision_function"):

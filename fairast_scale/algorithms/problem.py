@@ -118,7 +118,7 @@ class TunedProblem(Problem):
     base: CrossFittedBase = None  # type: ignore[assignment]
 
     def with_base(self, rows: Rows) -> TunedProblem:
-        fold, learner = deal_folds(rows, self.layout, self.learner), self.learner
+        fold, learner = deal_folds(rows, self.layout, self.learner), self.learner.for_table(self.layout.columns)
         if self.layout.score is None:
             learner, fit = learner.cross_fit(rows.x, rows.y, fold)
         else:

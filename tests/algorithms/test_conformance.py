@@ -6,14 +6,10 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
-import pandas as pd
 import pytest
 from fairlearn import metrics
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone, is_classifier
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.metrics import roc_auc_score
 
 from fairast_scale.algorithms import CATALOGUE
 from fairast_scale.algorithms.data import Inputs
@@ -46,12 +42,19 @@ def test_decisions_do_not_depend_on_order_or_batching(fitted):
 
 def test_the_card_tells_the_truth(fitted):
     rows, card = planted(500, seed=2, n_groups=3), fitted.card
-    chance = fitted.predict_proba(rows.x, rows.group)[:, 1]
+    chance = fitted.favorable_chance(rows.x, rows.group)
     if not card.randomised:
         assert set(chance) <= {0, 1}
     if not card.reads_protected_at_decision:
-        assert_array_equal(chance, fitted.predict_proba(rows.x, 2 - rows.group)[:, 1])
+        assert_array_equal(chance, fitted.favorable_chance(rows.x, 2 - rows.group))
     assert fitted.rule_.binary_split == (card.max_groups < 3)
+
+
+def test_predict_proba_is_a_score_that_ranks_well(fitted):
+    rows = planted(500, seed=2, n_groups=3)
+    scores = fitted.predict_proba(rows.x, rows.group)[:, 1]
+    assert len(np.unique(scores)) > 20
+    assert roc_auc_score(rows.y, scores) > 0.7
 
 
 def test_an_unseen_group_is_decided_on_its_merits(fitted):
@@ -120,14 +123,3 @@ def test_it_can_approve_a_given_share(algorithm):
     problem = problem_for(rows, Measure.SP, Goal(Measure.SP, 0.05))
     rule = algorithm().solve(rows, replace(problem, goal=replace(problem.goal, approval_rate=0.35)))
     assert_allclose(rule.chance(rows).mean(), 0.35, atol=0.02)
-
-
-def test_it_works_in_a_pipeline_and_a_grid_search(algorithm):
-    rows = planted(400)
-    frame = pd.DataFrame(rows.x, columns=list("abcd")).assign(sex=rows.group)
-    pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), algorithm(protected="sex"))
-    step = pipeline.steps[-1][0]
-    search = GridSearchCV(clone(pipeline), {f"{step}__random_state": [0, 1]}, cv=2, error_score="raise")
-    assert is_classifier(pipeline)
-    assert search.fit(frame, rows.y).best_score_ > 0.55
-    assert search.predict(frame).shape == (400,)

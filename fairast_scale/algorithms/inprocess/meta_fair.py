@@ -92,4 +92,5 @@ class MetaFair(Algorithm):
     def evaluate(cls, state: State, inputs: Inputs) -> tuple[Floats, Floats]:
         weights = state["weights"]
         sums = weights @ posteriors(state["densities"], inputs.x)
-        return ((sums - weights.min()) / np.ptp(weights)).clip(0, 1), np.asarray(sums > state["cutoff"], np.float64)
+        scores = (0.5 + (sums - state["cutoff"]) / np.ptp(weights) / 2).clip(0, 1)
+        return scores, np.asarray(sums > state["cutoff"], np.float64)

@@ -40,7 +40,8 @@ class Reduction:
         def train(y: Any, weights: Any) -> State:
             # Rows of no known group count towards accuracy only.
             labels, all_weights = rows.y.copy(), np.where(rows.y, 1 - self._cost, self._cost) * 2 * unknown
-            labels[order], all_weights[order] = y, weights
+            # Fairlearn's weights are 0 / 0 where the multipliers cancel every row's cost.
+            labels[order], all_weights[order] = y, np.nan_to_num(weights, nan=1)
             if x is rows.x and problem.learner.flexible:
                 return problem.learner.refit(problem.base.model, x, labels, all_weights)
             latest[0] = problem.learner.fit(x, labels, all_weights, near=latest[0])

@@ -12,7 +12,7 @@ from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Floats
 from fairast_scale.stats.measures import Measure
 
-MAX_KNOTS = 200
+MAX_KNOTS, MIN_ROWS_TO_ROUND, FEW_PEOPLE = 200, 30, 5
 
 
 def fit_repair(rows: Rows, layout: Layout, level: float) -> State:
@@ -26,6 +26,9 @@ def fit_repair(rows: Rows, layout: Layout, level: float) -> State:
     for at in np.flatnonzero(layout.numeric[columns]):
         values = np.ascontiguousarray(rows.x[:, columns[at]])
         quantiles = [np.sort(values[members[g]])[(ranks * len(members[g])).astype(int)] for g in present]
+        if len(rows) >= MIN_ROWS_TO_ROUND:
+            ordered = np.sort(values)
+            quantiles = [_blurred(each, ordered) for each in quantiles]
         # The lower median, so that repaired values are ones that occur.
         target = np.sort(quantiles, axis=0)[(len(present) - 1) // 2]
         for group, own in zip(present, quantiles, strict=True):
@@ -33,6 +36,13 @@ def fit_repair(rows: Rows, layout: Layout, level: float) -> State:
             moves = level * (target[first + (ties - 1) // 2] - knots)
             repairs.append({"column": int(at), "group": group, "knots": knots, "moves": moves})
     return {"columns": columns, "repairs": repairs}
+
+
+def _blurred(knots: Floats, ordered: Floats) -> Floats:
+    """Round those knots that few people hold, since the model is stored."""
+    holders = np.searchsorted(ordered, knots, "right") - np.searchsorted(ordered, knots, "left")
+    step = np.ptp(np.quantile(ordered, [0.05, 0.95])) / 200 or np.ptp(ordered) / 200 or 1
+    return np.sort(np.where(holders >= FEW_PEOPLE, knots, np.round(knots / step) * step))
 
 
 def repair(state: State, inputs: Inputs) -> Floats:
