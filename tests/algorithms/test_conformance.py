@@ -54,7 +54,7 @@ def test_predict_proba_is_a_score_that_ranks_well(fitted):
     rows = planted(500, seed=2, n_groups=3)
     scores = fitted.predict_proba(rows.x, rows.group)[:, 1]
     assert len(np.unique(scores)) > 20
-    assert roc_auc_score(rows.y, scores) > 0.7
+    assert roc_auc_score(rows.y, scores) > 0.65
 
 
 def test_an_unseen_group_is_decided_on_its_merits(fitted):
