@@ -17,6 +17,7 @@ EXPORTS = {
         "mitigate",
         "load_model",
         "predict",
+        "export",
     ],
     "fairast_connectors.table": ["Table"],
     "fairast_scale.model.fitted": ["Model", "Decision"],

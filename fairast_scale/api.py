@@ -274,3 +274,34 @@ def predict(
 
     write = partial(write_decisions, _loaded(model), output=os.fspath(output), options=PredictOptions.of(options))
     return _analyse(write, source)
+
+
+@takes(Options)
+def export(model: Model | str | PathLike[str], *, onnx: str | PathLike[str]) -> None:
+    """Write a deterministic model's preprocessing, rule and cut-off as one ONNX graph.
+
+    The graph has one [N, 1] input for each source column, and the outputs ``score`` and ``favorable``.
+
+    Parameters
+    ----------
+    model : Model, str or path
+        From `load_model`, or a result's ``model``; or a model file.
+    onnx : str or path
+        The file to write.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> fs.export("model.json", onnx="model.onnx")
+    """
+    from fairast_connectors.output.files import check_apart, write_bytes
+    from fairast_scale.model.user.inputs import library
+
+    library("onnx", "Exporting", "fairast-scale[onnx]")
+    from fairast_scale.model.export.run import to_onnx
+
+    check_apart({"--onnx": os.fspath(onnx)}, {"MODEL": os.fspath(model)} if isinstance(model, str | PathLike) else {})
+    write_bytes(os.fspath(onnx), to_onnx(_loaded(model)))

@@ -17,16 +17,21 @@ from fairast_scale.model.shapley import shapley_by_fixed_orders
 from fairast_scale.model.user.base import logit
 
 
+def scores_by_base_model(algorithm: type) -> bool:
+    """Whether an algorithm leaves scoring to the contract, which gives its base model all the features."""
+    contract = next((each for each in (Scorer, PostProcessor) if issubclass(algorithm, each)), None)
+    own_classes = algorithm.__mro__[: algorithm.__mro__.index(contract)] if contract else ()
+    return contract is not None and not any({"scores", "evaluate"} & set(vars(each)) for each in own_classes)
+
+
 def plain_model(rule: Rule) -> State | None:
-    """Return the base model, if the rule's score is simply that model's score for all the features."""
-    algorithm = rule.algorithm
-    inherits_scores = issubclass(algorithm, Scorer) and "scores" not in _overridden(algorithm)
-    model = rule.state.get("model") if inherits_scores or issubclass(algorithm, PostProcessor) else None
+    """Return the base model whose raw score decides, if there is one whose parts are known exactly.
+
+    Constrained boosting shows a score that stays near its start's, but it is the corrected model that decides.
+    """
+    is_plain = scores_by_base_model(rule.algorithm) or rule.algorithm.card.code == "CB"
+    model = rule.state.get("model") if is_plain else None
     return model if model is not None and _is_transparent(model) else None
-
-
-def _overridden(algorithm: type) -> set[str]:
-    return {name for each in algorithm.__mro__[: algorithm.__mro__.index(Scorer)] for name in vars(each)}
 
 
 def _is_transparent(model: State) -> bool:

@@ -294,6 +294,9 @@ class Model(UserModel):
     def raw_scores(self, rows: pa.Table) -> Floats:
         return np.concatenate([explain.raw_scores(self.rule, inputs) for _, inputs in self._batches(rows)])
 
+    def raw_from(self, scores: Any, rows: pa.Table) -> Floats:
+        return self.raw_scores(rows) if len(rows) else np.zeros(0)
+
     def contributions(self, rows: pa.Table, seed: int, budget: int | None = None) -> Floats:
         return self.own_contributions(rows)
 

@@ -71,7 +71,8 @@ class Forest:
         """Take one of our own base models, whose inputs are never missing."""
         zeros = np.zeros(len(trees["feature"]) + 1, np.int64)
         arrays = (trees[name] for name in ("roots", "feature", "value", "children"))
-        return cls(float(trees["bias"]), *arrays, trees["cover"].astype(np.float64), zeros[1:], zeros, zeros[:0])
+        cover = np.asarray(trees.get("cover", zeros[1:]), np.float64)
+        return cls(float(trees["bias"]), *arrays, cover, zeros[1:], zeros, zeros[:0])
 
     def check(self, width: int) -> None:
         """The kernels check no bounds, and these arrays may come from a file."""

@@ -1,8 +1,11 @@
 import os
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 import fairast_scale as fs
 from tests.selection.loans import ROLES, SPEC, Coin, loans, spec
@@ -128,3 +131,82 @@ def test_no_output_replaces_the_model(model, tmp_path):
         cwd=tmp_path,
     )
     assert fs.load_model(tmp_path / "model.json").labels == ["no", "yes"]
+
+
+def test_a_word_among_numbers_is_missing_and_counted(model, tmp_path):
+    frame = LOANS.astype({"income": str})
+    frame.loc[3, "income"] = "unknown"
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    counted = fs.predict(model, tmp_path / "rows.csv", tmp_path / "out.csv").stand_ins
+    assert counted["missing income"] == counted["unreadable income"] == 1
+    blank = LOANS.assign(income=LOANS.income.mask(LOANS.index == 3))
+    assert pd.read_csv(tmp_path / "out.csv").decision.tolist() == model.predict(blank).tolist()
+
+
+def test_values_outside_the_training_range_are_counted_and_a_shifted_column_can_be_allowed(model, tmp_path):
+    some = LOANS.assign(income=LOANS.income.where(LOANS.index >= 300, 1e8))
+    result = fs.predict(model, some, tmp_path / "out.csv")
+    assert 300 <= result.stand_ins["out-of-range income"] < 310 and "outside the range" in result.document().findings[1]
+    cents = LOANS.assign(income=LOANS.income * 100)
+    with pytest.raises(fs.InputError, match="allow_shift='income'"):
+        model.predict(cents)
+    assert fs.predict(model, cents, tmp_path / "out.csv", allow_shift="income").stand_ins["out-of-range income"] == 2000
+
+
+def test_one_wild_training_value_does_not_hide_a_change_of_units():
+    wild = LOANS.assign(income=LOANS.income.where(LOANS.index % 500 > 0, 999_999_999.5))
+    with pytest.raises(fs.InputError, match="Check the units"):
+        fs.mitigate(wild, SPEC, measure="SP", algorithm="Rew").model.predict(LOANS.assign(income=LOANS.income * 100))
+
+
+PASSED = {
+    "phone": ["+447700900001", "007"],
+    "rate": ["12%", "1.10"],
+    "region": ["NA", " null "],
+    "price": ["2.50", "12345678901234567890.12"],
+    "until": ["infinity", "31/01/2024"],
+}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_columns_of_a_csv_file_pass_through_as_they_are_spelled(model, tmp_path, suffix):
+    frame = LOANS[:2].drop(columns="applicant_id").assign(**PASSED)
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    fs.predict(model, tmp_path / "rows.csv", tmp_path / f"out.{suffix}")
+    if suffix == "csv":
+        written = pd.read_csv(tmp_path / "out.csv", dtype=str, keep_default_na=False)
+    else:
+        written = pd.read_parquet(tmp_path / "out.parquet")
+        assert written[["age", "debt_ratio"]].equals(frame[["age", "debt_ratio"]])
+    assert written[list(PASSED)].to_dict("list") == PASSED
+
+
+def test_typed_columns_pass_through_unchanged(model, tmp_path):
+    rows = pa.Table.from_pandas(LOANS[:2].drop(columns="applicant_id"))
+    rows = rows.append_column("amount", pa.array([Decimal("123456789012345678.90"), None], pa.decimal128(20, 2)))
+    rows = rows.append_column("single", pa.array([0.7, np.inf], pa.float32()))
+    parquet.write_table(rows, tmp_path / "rows.parquet")
+    fs.predict(model, tmp_path / "rows.parquet", tmp_path / "out.parquet")
+    assert parquet.read_table(tmp_path / "out.parquet", columns=["amount", "single"]).equals(
+        rows.select(["amount", "single"])
+    )
+
+
+@pytest.mark.parametrize("algorithm", ["TO", "EGR"])
+def test_identical_rows_without_an_identifier_get_the_decisions_that_were_reported(algorithm, tmp_path):
+    random = np.random.default_rng(0)
+    sex = random.choice(["F", "M"], 20_000)
+    grade = np.where(
+        sex == "F", random.choice(3, len(sex), p=[0.6, 0.3, 0.1]), random.choice(3, len(sex), p=[0.2, 0.3, 0.5])
+    )
+    frame = pd.DataFrame({"sex": sex, "grade": grade, "degree": random.integers(0, 2, len(sex))})
+    frame["hired"] = (random.random(len(sex)) < 0.1 + 0.3 * grade + 0.15 * frame.degree).astype(int)
+    roles = fs.Spec(label="hired", favorable=1, protected="sex", privileged={"sex": "M"})
+    result = fs.mitigate(frame, roles, measure="SP", algorithm=algorithm, tolerance=0.01)
+    chance, decisions = result.model.predict_chance(frame), result.model.predict(frame)
+    assert ((chance > 0.01) & (chance < 0.99)).any()
+    written, expected = (pd.Series(each).groupby(sex).mean() for each in (decisions, chance))
+    assert written.tolist() == pytest.approx(expected.tolist(), abs=0.005)
+    assert pytest.approx(result.mitigated.measures["SP"], abs=0.04) == written.F / written.M
+    fs.predict(result.model, Cut(frame, [0, 7, 9000]), tmp_path / "out.parquet")
+    assert pd.read_parquet(tmp_path / "out.parquet").decision.tolist() == decisions.tolist()

@@ -13,7 +13,7 @@ from fairast_connectors.output.files import check_writable
 from fairast_connectors.output.write import write_table
 from fairast_connectors.runtime.errors import InputError, unknown_name
 from fairast_connectors.table import Snapshot, Table
-from fairast_scale.analyses.predict.passing import PassedColumns
+from fairast_scale.analyses.passing import PassedColumns
 from fairast_scale.analyses.result import Result
 from fairast_scale.model.fitted import Model
 from fairast_scale.model.options import PredictOptions
@@ -69,14 +69,13 @@ def write_decisions(model: Model, table: Table, output: str, options: PredictOpt
     _check_options(model, kept, options)
     passed = PassedColumns.of(table, kept)
     columns = list(dict.fromkeys([*passed.stored.values(), *needed]))
-    gains_types = table.notation.delimiters and not output.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
 
     def check(summaries: list[_Summary]) -> None:
         StandIns.total(each.stand_ins for each in summaries).check(model.encoder, options.allow_shift)
 
     def write(snapshot: Snapshot) -> list[_Summary]:
         earlier = model.count_identical(snapshot, needed)
-        settings = {"model": model, "passed": passed.typed(snapshot) if gains_types else passed, "wanted": options}
+        settings = {"model": model, "passed": passed.for_output(table, snapshot, output), "wanted": options}
         return write_table(snapshot, _decide_part, columns, output, earlier, source=table, check=check, **settings)
 
     summaries = table.scan(columns, write)

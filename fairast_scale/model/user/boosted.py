@@ -17,7 +17,7 @@ from fairast_scale.model.user.inputs import Input, matrix
 
 _NODE_VISITS = 2_000_000_000
 _MOST_CELLS = 8_000_000
-_ZERO = 1e-35
+ZERO = 1e-35
 """LightGBM takes anything this small for zero."""
 
 
@@ -87,5 +87,5 @@ class Boosted(UserModel):
             with np.errstate(over="ignore"):
                 x = x.astype(np.float32).astype(np.float64)
         for column in self.zero_is_missing:
-            x[np.abs(x[:, column]) <= _ZERO, column] = np.nan
+            x[np.abs(x[:, column]) <= ZERO, column] = np.nan
         return x

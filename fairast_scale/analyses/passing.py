@@ -1,4 +1,4 @@
-"""The columns that `predict` only passes through. They come out as they went in."""
+"""The columns that a command only passes through to its output. They come out as they went in."""
 
 from __future__ import annotations
 
@@ -28,8 +28,10 @@ class PassedColumns:
     def of(cls, table: Table, columns: Sequence[str]) -> PassedColumns:
         return cls({name: table.stored(name) for name in columns})
 
-    def typed(self, snapshot: Snapshot) -> PassedColumns:
+    def for_output(self, table: Table, snapshot: Snapshot, output: str) -> PassedColumns:
         """A text file has no types, and Parquet does. Numbers become numbers where that changes no cell's spelling."""
+        if not table.notation.delimiters or output.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
+            return self
         kinds = Fold(list(self.stored.values()), _narrowest, _widest).run(snapshot, "Finding the column types")
         found = zip(self.stored, (_TYPES[kind] for kind in kinds), strict=True)
         return replace(self, types={name: kind for name, kind in found if kind is not None})

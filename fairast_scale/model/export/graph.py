@@ -1,0 +1,163 @@
+"""Build an ONNX graph with arithmetic that reads as NumPy's does. Real numbers are in double precision throughout."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from fairast_scale.arrays import Floats
+from fairast_scale.model.forest import Forest
+from fairast_scale.version import __version__
+
+DOUBLE, SINGLE, INTEGER = TensorProto.DOUBLE, TensorProto.FLOAT, TensorProto.INT64
+TEXT, FLAG = TensorProto.STRING, TensorProto.BOOL
+
+_ML = "ai.onnx.ml"
+_OPSETS = {"": 20, _ML: 5}
+"""The first with regular expressions, and with trees in double precision."""
+_IR_VERSION = 10
+_BRANCH_GREATER, _BRANCH_MEMBER = 3, 6
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.inputs: dict[str, int] = {}
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+
+    def input(self, name: str, kind: int) -> Tensor:
+        """Return the [N, 1] input of this name. It keeps the kind with which it was first asked for."""
+        self.inputs.setdefault(name, kind)
+        return Tensor(self, name)
+
+    def apply(self, operator: str, *operands: Any, **attributes: Any) -> Tensor:
+        return self.apply_for(1, operator, *operands, **attributes)[0]
+
+    def apply_for(self, n_results: int, operator: str, *operands: Any, **attributes: Any) -> list[Tensor]:
+        names = [each.name if isinstance(each, Tensor) else self._constant(each) for each in operands]
+        results = [f"fairast/{operator}_{len(self._nodes)}_{at}" for at in range(n_results)]
+        self._nodes.append(helper.make_node(operator, names, results, **attributes))
+        return [Tensor(self, name) for name in results]
+
+    def _constant(self, value: Any) -> str:
+        name = f"fairast/constant_{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.array(value, order="C"), name))
+        return name
+
+    def finish(self, outputs: Mapping[str, tuple[Tensor, int]], about: Mapping[str, str]) -> bytes:
+        def declared(kinds: Mapping[str, int]) -> list[Any]:
+            return [helper.make_tensor_value_info(name, kind, ["N", 1]) for name, kind in kinds.items()]
+
+        nodes = [
+            *self._nodes,
+            *(helper.make_node("Identity", [each.name], [name]) for name, (each, _) in outputs.items()),
+        ]
+        used = {name for node in nodes for name in node.input}
+        results = declared({name: kind for name, (_, kind) in outputs.items()})
+        constants = [each for each in self._constants if each.name in used]
+        model = helper.make_model(
+            helper.make_graph(nodes, "fairast", declared(self.inputs), results, constants),
+            opset_imports=[helper.make_opsetid(*each) for each in _OPSETS.items()],
+            ir_version=_IR_VERSION,
+            producer_name="fairast-scale",
+            producer_version=__version__,
+        )
+        helper.set_model_props(model, dict(about))
+        return bytes(model.SerializeToString())
+
+
+def _binary(operator: str, swapped: bool = False) -> Any:
+    def method(self: Tensor, other: Any) -> Tensor:
+        return self.graph.apply(operator, *((other, self) if swapped else (self, other)))
+
+    return method
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A value in a graph, indexed [row, column]. ONNX converts no types: write 1.0 for reals and 1 for codes."""
+
+    graph: Graph
+    name: str
+
+    __array_ufunc__ = None
+    __add__, __sub__, __mul__, __truediv__, __matmul__ = map(_binary, ("Add", "Sub", "Mul", "Div", "MatMul"))
+    __gt__, __ge__, __or__ = map(_binary, ("Greater", "GreaterOrEqual", "Or"))
+    __rsub__ = _binary("Sub", swapped=True)
+    equals, at_least, at_most = map(_binary, ("Equal", "Max", "Min"))
+
+    def then(self, operator: str, *operands: Any, **attributes: Any) -> Tensor:
+        return self.graph.apply(operator, self, *operands, **attributes)
+
+    def to(self, kind: int) -> Tensor:
+        return self.then("Cast", to=kind)
+
+    def choose(self, if_true: Any, if_false: Any) -> Tensor:
+        return self.then("Where", if_true, if_false)
+
+    def columns(self, positions: Any) -> Tensor:
+        return self.then("Gather", np.array(positions, np.int64).ravel(), axis=1)
+
+    def across(self, reduction: str) -> Tensor:
+        """Reduce each row, with ``Sum``, ``Min`` or ``Max``."""
+        return self.then(f"Reduce{reduction}", [1])
+
+    def look_up(self, table: Any) -> Tensor:
+        """Return the entries or rows of a table that a column of codes names. As in NumPy, -1 is the last."""
+        rows = np.asarray(table).reshape(len(table), -1)
+        return self.graph.apply("Gather", rows, self.then("Reshape", [-1]))
+
+    def rank(self, edges: Floats, *, inclusive: bool) -> Tensor:
+        """Count the sorted edges below each value, or at or below it, by binary search."""
+        size = 1 << len(edges).bit_length()
+        padded = np.append(np.asarray(edges, np.float64), np.full(size - len(edges), np.nan))
+        found = self.then("IsNaN").to(INTEGER) * 0
+        while size := size // 2:
+            edge = (found + (size - 1)).look_up(padded)
+            found += (self >= edge if inclusive else self > edge).to(INTEGER) * size
+        return found
+
+    def interpolate(self, knots: Floats, values: Floats) -> Tensor:
+        """As `numpy.interp`."""
+        knots, values = np.asarray(knots, np.float64), np.asarray(values, np.float64)
+        held = self.at_least(knots[0]).at_most(knots[-1])
+        piece = held.rank(knots[1:], inclusive=True)
+        slopes = np.append(np.diff(values) / np.where(np.diff(knots) > 0, np.diff(knots), 1), 0)
+        return piece.look_up(slopes) * (held - piece.look_up(knots)) + piece.look_up(values)
+
+    def through(self, forest: Forest) -> Tensor:
+        """Return the forest's raw scores."""
+        is_leaf = forest.feature < 0
+        inner, lone_leaves = np.flatnonzero(~is_leaf), forest.roots[is_leaf[forest.roots]]
+        bias = float(forest.bias + forest.value[lone_leaves].sum())
+        if not len(inner):
+            return self.columns(0).then("IsNaN").to(DOUBLE) * 0.0 + bias
+        number = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
+        left, right = forest.children[inner].T
+        sets = [forest.set_members[forest.set_bounds[at] : forest.set_bounds[at + 1]] for at in inner]
+        members = [each for some in sets if len(some) for each in (*some, np.nan)]
+        modes = np.array([_BRANCH_MEMBER if len(some) else _BRANCH_GREATER for some in sets], np.uint8)
+        attributes = {
+            "n_targets": 1,
+            "tree_roots": number[forest.roots[~is_leaf[forest.roots]]].tolist(),
+            "nodes_featureids": forest.feature[inner].tolist(),
+            "nodes_modes": numpy_helper.from_array(modes),
+            "nodes_splits": numpy_helper.from_array(forest.value[inner]),
+            "nodes_missing_value_tracks_true": forest.missing_right[inner].tolist(),
+            "nodes_truenodeids": number[right].tolist(),
+            "nodes_trueleafs": is_leaf[right].astype(int).tolist(),
+            "nodes_falsenodeids": number[left].tolist(),
+            "nodes_falseleafs": is_leaf[left].astype(int).tolist(),
+            "leaf_targetids": [0] * int(is_leaf.sum()),
+            "leaf_weights": numpy_helper.from_array(forest.value[is_leaf]),
+            "membership_values": numpy_helper.from_array(np.array(members, np.float64)) if members else None,
+        }
+        return self.then("TreeEnsemble", domain=_ML, **attributes) + bias
+
+
+def join(columns: list[Tensor]) -> Tensor:
+    return columns[0].graph.apply("Concat", *columns, axis=1)
