@@ -26,6 +26,10 @@ REVERSED_AUC = 0.4
 _SIDES = {"unfavourable": UNFAVORABLE, "favourable": FAVORABLE, "infinite": NEITHER}
 
 
+class OneSidedScores(InputError):
+    """All scores lie on one side of a cut-off that may well be on their scale. In a slice, that is no mistake."""
+
+
 @dataclass(frozen=True)
 class ScoreRule(LevelReader):
     """Reads a score as the decision that a cut-off makes of it. The cut-off itself is favourable."""
@@ -88,7 +92,8 @@ def check_scores(column: str, values: Any, spec: Spec, cutoff: float | None = No
     if cutoff is not None and not any(low <= each <= high for each in (cutoff, as_stored(cutoff, pa.float32()))):
         is_share = low >= 0 and high <= 1 < cutoff <= 100
         hint = f" A cell such as 85% is 0.85, so you may mean --cutoff {cutoff / 100:g}." if is_share else ""
-        raise InputError(
+        same_scale = not is_share and min(low / 3, 3 * low) <= cutoff <= max(high / 3, 3 * high)
+        raise (OneSidedScores if same_scale else InputError)(
             f"--cutoff {cutoff:g} lies outside all scores in column {column!r}, which run from {low:g} to {high:g}, "
             f"so everyone would get the same decision. Pass a --cutoff on the scores' own scale.{hint}"
         )
