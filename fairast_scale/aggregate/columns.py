@@ -78,13 +78,13 @@ def summarise_table(
         found |= read
 
     cells = counting.finalize(grouped)
-    facts, notes, rows = {}, [], int(cells.rows.sum())
+    stats, notes, rows = {}, [], int(cells.rows.sum())
     for column in columns:
         summary, distinct = found[column]
         is_free = column not in (*keys, *spec.categorical, spec.id)
-        facts[column] = _column_stats(summary, distinct, rows, is_free)
-        notes += _word_notes(column, summary, facts[column], rows) if is_free else []
-    return TableStats(part_rows, facts, cells, notes, exact)
+        stats[column] = _column_stats(summary, distinct, rows, is_free)
+        notes += _word_notes(column, summary, stats[column], rows) if is_free else []
+    return TableStats(part_rows, stats, cells, notes, exact)
 
 
 def _summarise_parts(

@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from fairast_connectors.text.notation import Notation
 from fairast_connectors.text.numbers import cast_counts
+from fairast_connectors.text.strings import matching
 from fairast_scale.arrays import Codes, Floats, Keys
-from fairast_scale.schema.values import factorize, is_text, numbers, parse_numbers, read_numbers, trimmed, value_type
+from fairast_scale.schema.values import PLAIN_NUMBER, factorize, is_text, numbers, read_numbers, trimmed, value_type
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _PADDED = r"e|^\+|^-?0\d|\.\d*[1-9]0+$"
@@ -56,37 +57,10 @@ def hash_texts(texts: pa.Array) -> Keys:
     return keys
 
 
-def hash_column(rows: pa.Table, column: str) -> Keys:
-    """Hash each cell by its value, whatever the type that holds it: 7, 7.0 and "7" agree."""
-    return _hash_plain(rows, column)
+def hash_column(rows: pa.Table, column: str, as_words: str = "e") -> Keys:
+    """Hash each cell by its value, whatever the type that holds it: 7, 7.0 and "7" agree.
 
-
-def hash_values(rows: pa.Table, column: str) -> Keys:
-    """Like `hash_column`, for the cells of a source, where "$7" is 7 too, and a date is that date in any spelling."""
-    if not is_text(rows[column].type):
-        return _hash_plain(rows, column)
-    values, words = read_numbers(rows, column)
-    keys = hash_numbers(values)
-    if words.any():
-        keys[words] = _hash_plain(rows.select([column]).filter(words), column)
-    return keys
-
-
-def hash_as_loaded(rows: pa.Table, column: str) -> Keys:
-    """Hash each cell with the type that loading the table would give it. Format-1 models draw from this."""
-    is_inferred = Notation.of(rows).delimiters and not read_numbers(rows, column)[1].any()
-    return hash_values(rows, column) if is_inferred else _hash_plain(rows, column)
-
-
-def hash_spellings(rows: pa.Table, column: str) -> Keys:
-    """Hash each cell as an identifier: 7, 7.0 and "7" agree, but "007" is another, and "1.10" is not "1.1"."""
-    return _hash_plain(rows, column, _PADDED)
-
-
-def _hash_plain(rows: pa.Table, column: str, as_words: str = "e") -> Keys:
-    """Hash numbers by value, with those of the texts that spell one plainly and do not match ``as_words``.
-
-    A letter marks `12e34567` as a hexadecimal identifier.
+    Text that matches ``as_words`` is never a number. A letter marks `12e34567` as a hexadecimal identifier.
     """
     cells = rows[column]
     kind = value_type(cells.type)
@@ -100,10 +74,32 @@ def _hash_plain(rows: pa.Table, column: str, as_words: str = "e") -> Keys:
         return hash_numbers(counts.cast(pa.float64()).to_numpy(zero_copy_only=False))
     codes, distinct = factorize(cells)
     texts = trimmed(distinct, column)
-    values = parse_numbers(texts)
+    values = matching(texts, PLAIN_NUMBER).cast(pa.float64()).to_numpy(zero_copy_only=False)
     lettered = pc.match_substring_regex(texts, as_words).fill_null(False).to_numpy(zero_copy_only=False)
     worded = (np.isnan(values) | lettered) & (pc.binary_length(texts).fill_null(0).to_numpy() > 0)
     return np.where(worded, hash_texts(texts), hash_numbers(values))[codes]
+
+
+def hash_values(rows: pa.Table, column: str) -> Keys:
+    """Like `hash_column`, for the cells of a source, where "$7" is 7 too, and a date is that date in any spelling."""
+    if not is_text(rows[column].type):
+        return hash_column(rows, column)
+    values, words = read_numbers(rows, column)
+    keys = hash_numbers(values)
+    if words.any():
+        keys[words] = hash_column(rows.select([column]).filter(words), column)
+    return keys
+
+
+def hash_as_loaded(rows: pa.Table, column: str) -> Keys:
+    """Hash each cell with the type that loading the table would give it. Format-1 models draw from this."""
+    is_inferred = Notation.of(rows).delimiters and not read_numbers(rows, column)[1].any()
+    return hash_values(rows, column) if is_inferred else hash_column(rows, column)
+
+
+def hash_spellings(rows: pa.Table, column: str) -> Keys:
+    """Hash each cell as an identifier: 7, 7.0 and "7" agree, but "007" is another, and "1.10" is not "1.1"."""
+    return hash_column(rows, column, _PADDED)
 
 
 def hash_rows(rows: pa.Table, columns: list[str], hash_cells: Callable[[pa.Table, str], Keys] = hash_column) -> Keys:

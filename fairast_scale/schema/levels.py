@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -16,25 +14,21 @@ import pyarrow as pa
 
 from fairast_connectors.aggregation import Bins, Key, Number, Value
 from fairast_connectors.runtime.errors import InputError, listing
-from fairast_connectors.text.numbers import LARGEST_EXACT
 from fairast_scale.arrays import Codes, Floats
 from fairast_scale.limits import MAX_LEVELS
-from fairast_scale.records import plain
 from fairast_scale.schema.answers import is_non_answer, na_is_unknown, numeric_codes, same_answers
+from fairast_scale.schema.level_values import listed, shown, value_token
 from fairast_scale.schema.sentinels import Large, codes_among_large, tell_apart
 from fairast_scale.schema.spec import Spec
 from fairast_scale.schema.values import (
     BLANKS,
     NUMBER_BLANKS,
     as_stored,
-    as_typed,
-    as_values,
     factorize,
     is_number,
     level_spelling,
     numbers,
     numbers_and_words,
-    spelling,
     token,
     tokens,
     value_type,
@@ -95,14 +89,14 @@ class LevelReader:
             used, indices = np.unique(indices, return_inverse=True)
             distinct = distinct.take(used)
             self.check_size(len(distinct) // 2)  # Room for second spellings; `Levels` applies the limit itself.
-        return indices, _listed(distinct)
+        return indices, listed(distinct)
 
     def split_any(self, rows: pa.Table) -> tuple[Codes, list[Any]]:
         """Like `split`, but for any number of values, as a feature may have."""
         if self.bins:
             return self.split(rows)
         indices, distinct = factorize(rows[self.column])
-        return indices, _listed(distinct)
+        return indices, listed(distinct)
 
     def split_to_tally(self, rows: pa.Table) -> tuple[Codes, list[Any]]:
         """Like `split`, but keeps what `Levels` needs to notice a protected number such as an age of 9999."""
@@ -153,7 +147,7 @@ class LevelReader:
             # The user's name for it, or else the fullest word, which is the clearest.
             named = [self.merged[each] for each in same if each in self.merged]
             fullest = max(same, key=lambda each: sum(map(str.isalpha, each)) - (not each[-1].isalpha()) / 2)
-            name = named[0] if named else str(_shown(cells[fullest][0]))
+            name = named[0] if named else str(shown(cells[fullest][0]))
             merged |= dict.fromkeys((*same, *(old for old, new in merged.items() if new in named)), name)
         return replace(self, missing=tuple(sorted({*self.missing, *unknown})), merged=merged)
 
@@ -188,7 +182,7 @@ class Levels:
         as_numbers = all(is_number(each) and each == token(each) for each in known)
         return cls(
             reader,
-            values=tuple(_shown(reader.merged.get(each, cells[each][0]), as_numbers) for each in known),
+            values=tuple(shown(reader.merged.get(each, cells[each][0]), as_numbers) for each in known),
             rows=tuple(sum(counts[cell] for cell in cells[each]) for each in known),
             notes=tuple(_notes(reader, cells, known, counts)),
             spellings=tuple(cells[each][0] for each in known),
@@ -209,7 +203,7 @@ class Levels:
     @cached_property
     def _codes_by_value(self) -> dict[str | None, int]:
         """Leaves out the levels that share a value, as 1.1 and 1.10 do."""
-        values = [_value_of(each) for each in self.values]
+        values = [value_token(each) for each in self.values]
         sharing = Counter(values)
         return {value: code for code, value in enumerate(values) if sharing[value] == 1}
 
@@ -225,7 +219,7 @@ class Levels:
             return UNKNOWN
         if spelled == "na" and self.reader.protected and na_is_unknown(self._codes):
             return UNKNOWN
-        return self._codes_by_value.get(_value_of(value), UNSEEN) if _has_digit(spelled) else UNSEEN
+        return self._codes_by_value.get(value_token(value), UNSEEN)
 
     def encode(self, rows: pa.Table) -> Codes:
         indices, values = self.reader.split(rows)
@@ -263,11 +257,11 @@ def _notes(
     unknown: Counter[Any] = Counter()
     for each in cells.keys() - {None, "", *known}:
         for cell in cells[each]:
-            unknown[_shown(cell.value if isinstance(cell, Large) else cell, is_number(str(each)))] += counts[cell]
+            unknown[shown(cell.value if isinstance(cell, Large) else cell, is_number(str(each)))] += counts[cell]
     if unknown:
         read = (f"{value!r} ({unknown[value]:,} rows)" for value in sorted(unknown, key=str))
         notes.append(f"In column {column!r}, these were read as unknown: {listing(read)}.")
-    visibly = (dict.fromkeys(repr(_shown(cell)) for cell in cells[each]) for each in known)
+    visibly = (dict.fromkeys(repr(shown(cell)) for cell in cells[each]) for each in known)
     if merged := [" = ".join(same) for same in visibly if len(same) > 1]:
         notes.append(f"In column {column!r}, these spellings were read as one value: {listing(merged)}.")
     if reader.protected and "na" in known and "na" not in reader.not_missing:
@@ -276,38 +270,3 @@ def _notes(
             f"If it means 'missing', pass --missing '{column}=NA'."
         )
     return notes
-
-
-def _has_digit(spelled: str | None) -> bool:
-    return any(map(str.isdigit, spelled or ""))
-
-
-def _value_of(cell: Any) -> str | None:
-    """Return the token of the number or time that a cell spells, if it has one reading."""
-    if not isinstance(cell, str) or is_number(cell.strip().lower()) or not _has_digit(cell):
-        return token(cell)
-    try:
-        return token(as_values(pa.table({"cell": [cell]}), "cell")[0])
-    except InputError:
-        return token(cell)
-
-
-def _listed(distinct: pa.Array) -> list[Any]:
-    if not pa.types.is_floating(distinct.type):
-        return list(distinct.to_pylist())
-    return [None if value != value else as_typed(value, distinct.type) for value in distinct.to_pylist()]
-
-
-def _shown(value: Any, as_number: bool = False) -> Any:
-    if isinstance(value, Large):
-        return value.range
-    if isinstance(value, int):
-        return value
-    if isinstance(value, Decimal) and abs(value) >= LARGEST_EXACT:
-        return spelling(value)
-    if as_number and (truth := str(value).strip().lower()) in ("true", "false"):
-        return truth == "true"
-    if as_number:
-        number = float(str(level_spelling(value)))
-        return int(number) if number.is_integer() else number if np.isfinite(number) else str(number)
-    return unicodedata.normalize("NFC", value).strip() if isinstance(value, str) else plain(value)

@@ -74,17 +74,17 @@ class Roles:
         roles = {**(outcomes or {}), spec.label: "label"}
         kinds, features = {}, []
         left_out = {column: "excluded" for column in table.columns if column not in columns}
-        for column, facts in columns.items():
+        for column, stats in columns.items():
             has_role = column in roles or column in spec.protected or column in spec.feature
-            reason = None if has_role else _why_identifier(column, facts, rows, table, spec)
-            coded = column in spec.categorical or column in spec.bins or not facts.numeric or facts.unique <= 2
+            reason = None if has_role else _why_identifier(column, stats, rows, table, spec)
+            coded = column in spec.categorical or column in spec.bins or not stats.numeric or stats.unique <= 2
             kinds[column] = IDENTIFIER if reason else CATEGORICAL if coded else NUMERICAL
             if reason:
                 left_out[column] = reason
             elif column in roles:
                 if column != spec.label:
                     left_out[column] = f"the {roles[column]}"
-            elif facts.unique == 0:
+            elif stats.unique == 0:
                 left_out[column] = "always missing"
             elif column not in spec.protected:
                 features.append(column)
@@ -104,15 +104,15 @@ def is_run(low: float, high: float, unique: int, rows: int) -> bool:
     return unique >= _NEARLY_ALL * rows and high - low + 1 <= 1.5 * unique
 
 
-def _why_identifier(column: str, facts: ColumnStats, rows: int, table: Table, spec: Spec) -> str | None:
+def _why_identifier(column: str, stats: ColumnStats, rows: int, table: Table, spec: Spec) -> str | None:
     if column == spec.id:
         return "the identifier"
     if column in table.index_columns:
         return "a stored index"
-    if rows < 50 or facts.spellings < _NEARLY_ALL * rows:
+    if rows < 50 or stats.spellings < _NEARLY_ALL * rows:
         return None
-    if not facts.numeric:
+    if not stats.numeric:
         return "an identifier: text that is nearly all distinct"
-    if facts.whole and is_run(facts.low, facts.high, facts.spellings, rows):
+    if stats.whole and is_run(stats.low, stats.high, stats.spellings, rows):
         return "an identifier: a near-consecutive run of integers"
     return "an identifier: named like one and nearly all distinct" if ID_NAME.search(column) else None

@@ -23,8 +23,9 @@ from fairast_scale.arrays import Codes, Flags, Floats
 from fairast_scale.limits import MAX_TEXT_BYTES
 
 # More than 15 digits do not fit a float: such a value is an account number, not an amount.
-_NUMBER = r"^[+-]?((\d{1,15}(\.\d*)?|\.\d+)(e[+-]?\d{1,2})?|inf|infinity)$"
-_is_number = re.compile(_NUMBER, re.ASCII).match
+# Saved models hash and match their cells by this pattern, so it must not change.
+PLAIN_NUMBER = r"[+-]?((\d{1,15}(\.\d*)?|\.\d+)(e[+-]?\d{1,2})?|inf|infinity)"
+_is_number = re.compile(PLAIN_NUMBER, re.ASCII).fullmatch
 _WHOLE = re.compile(r"(0|-?[1-9]\d*)(\.0+|,00?)", re.ASCII)
 _TRUTHS = {"true": "1", "false": "0"}
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
@@ -108,12 +109,6 @@ def trimmed(texts: pa.Array, column: str) -> pa.Array:
             f"Leave it out with --exclude {column}."
         )
     return tidy(texts)
-
-
-def parse_numbers(folded: pa.Array) -> Floats:
-    """Read trimmed, lower-case texts as plain numbers, with NaN for any that is none."""
-    numeric = pc.match_substring_regex(folded, _NUMBER)
-    return np.asarray(pc.if_else(numeric, folded, None).cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 
 def parse_column(rows: pa.Table, column: str, missing: Collection[str] = ()) -> ParsedText:
