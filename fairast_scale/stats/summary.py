@@ -77,7 +77,8 @@ def score_histogram(scores: Floats, truth: Flags) -> Floats:
     """Count scores from 0 to 1 by [truth, range]. Ranges are even in log-odds, and too narrow to move an AUC."""
     held = np.nan_to_num(scores).clip(1e-12, 1 - 1e-12)
     ranges = ((np.log(held / (1 - held)) / _WIDEST_LOGIT + 1) * _SCORE_RANGES / 2).clip(0, _SCORE_RANGES - 1)
-    return np.bincount(truth * _SCORE_RANGES + ranges.astype(np.intp), minlength=2 * _SCORE_RANGES).reshape(2, -1)
+    counts = np.bincount(truth * _SCORE_RANGES + ranges.astype(np.intp), minlength=2 * _SCORE_RANGES)
+    return counts.reshape(2, -1).astype(np.float64)
 
 
 def area_under_curve(histogram: Floats) -> tuple[float, tuple[float, float]]:

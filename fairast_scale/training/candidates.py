@@ -27,6 +27,8 @@ class Trial:
     rule: Rule | None = None
     paired: Floats | None = None
     """[group, truth, decision that it would replace, decision]."""
+    everyone: Floats | None = None
+    """Likewise with the rows that have no label, if any were tested. Only selection rates may be read from it."""
     histogram: Floats | None = None
     """[truth, range of the score]."""
     frontier: Sequence[Trial] = ()

@@ -84,14 +84,17 @@ def usable_rows(
         return [each for each in features if summary.census.columns[each.name].missing]
 
     steps = {
-        "missing score": ("complete", gappy(columns.scores)),
-        "infinite score": ("finite", columns.scores),
-        "missing feature": ("complete", gappy([*columns.wanted, *columns.protected]) if complete else []),
+        "missing score": gappy(columns.scores),
+        "infinite score": columns.scores,
+        "missing feature": gappy([*columns.wanted, *columns.protected]) if complete else [],
     }
-    for reason, (condition, features) in steps.items():
+    for reason, features in steps.items():
         if not features:
             continue
-        reader = replace(reader, **{condition: [*getattr(reader, condition), *features]})
+        if reason == "infinite score":
+            reader = replace(reader, finite=features)
+        else:
+            reader = replace(reader, complete=[*reader.complete, *features])
         counts = Fold(reader.deciding_columns, reader.count, sum).run(snapshot, "Finding usable rows")
         sides = [counts[summary.sides == side].any() for side in (PRIVILEGED, UNPRIVILEGED)]
         if not counts.sum(axis=0).all() or not all(sides):

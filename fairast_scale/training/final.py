@@ -35,7 +35,7 @@ _Key = tuple[int, int]
 _ITSELF = -1
 _TODAY = (-1, _ITSELF)
 _Totals = dict[_Key, Any]
-"""Counts [group, truth, the decision replaced or none, decision] and a histogram of the scores; or a failure."""
+"""Counts [labelled, group, truth, decision replaced or none, decision] and a histogram of scores; or a failure."""
 
 
 @dataclass(frozen=True)
@@ -124,8 +124,9 @@ def _count(rows: LabelledRows, replaced: Codes, decided: Floats | LeftOut, n_gro
         return decided
     # Sums of multiples of 2^-20 are exact, so totals do not depend on the partitioning.
     chance = np.round(decided[1] * 2.0**20) / 2.0**20
-    counts = count_outcomes(3 * rows.group + replaced, rows.y, chance, n_groups=3 * n_groups)
-    return counts.reshape(n_groups, 3, 2, 2).swapaxes(1, 2), score_histogram(decided[0], rows.y)
+    counts = count_outcomes(3 * (rows.known * n_groups + rows.group) + replaced, rows.y, chance, n_groups=6 * n_groups)
+    histogram = score_histogram(decided[0][rows.known], rows.y[rows.known])
+    return counts.reshape(2, n_groups, 3, 2, 2).swapaxes(2, 3), histogram
 
 
 def _add(many: Sequence[_Totals]) -> _Totals:
@@ -156,8 +157,10 @@ def _individual_measures(test: FinalTest, some: LabelledRows, neighbours: Any, s
 
 def _conclude(test: FinalTest, totals: _Totals, individual: Mapping[_Key, Any]) -> FinalTest:
     def tested(key: _Key, tuning: Floats, rule: Rule | None) -> Trial:
-        counts, histogram = totals[key]
-        return Trial(tuning, counts.sum(axis=2), individual.get(key, {}), rule, counts[:, :, :2], histogram)
+        (unlabelled, counts), histogram = totals[key]
+        everyone = (counts + unlabelled)[:, :, :2] if unlabelled.any() else None
+        scoring = counts.sum(axis=2) if rule else counts[:, :, :2].sum(axis=2)
+        return Trial(tuning, scoring, individual.get(key, {}), rule, counts[:, :, :2], everyone, histogram)
 
     outcomes, strengths = list(test.outcomes), test.other_strengths()
     for at, fit in enumerate(test.outcomes):
@@ -167,5 +170,4 @@ def _conclude(test: FinalTest, totals: _Totals, individual: Mapping[_Key, Any]) 
             steps = [key for key in strengths if key[0] == at and isinstance(totals.get(key), tuple)]
             frontier = [tested(key, fit.tuning, strengths[key]) for key in steps]
             outcomes[at] = replace(tested((at, _ITSELF), fit.tuning, fit.rule), frontier=frontier)
-    today = totals[_TODAY][0][:, :, :2].sum(axis=2)
-    return replace(test, outcomes=outcomes, incumbent=Trial(today, today, individual[_TODAY]))
+    return replace(test, outcomes=outcomes, incumbent=replace(tested(_TODAY, np.zeros(0), None), histogram=None))

@@ -11,7 +11,7 @@ import pyarrow as pa
 from fairast_connectors.table import Snapshot
 from fairast_scale.aggregate.aggregation import Fold
 from fairast_scale.aggregate.summary import LabelSummary
-from fairast_scale.arrays import Floats, divide
+from fairast_scale.arrays import Codes, Floats, divide
 from fairast_scale.schema.outcomes import Outcome
 from fairast_scale.schema.scores import ScoreRule, check_decision_direction
 from fairast_scale.stats.rates import count_outcomes
@@ -24,7 +24,10 @@ EVEN_WITHIN = 0.05
 def incumbent_rule(summary: LabelSummary, options: StudyOptions) -> Outcome | ScoreRule | None:
     spec, cells = summary.spec, summary.census.cells
     if options.decision is not None:
-        (levels, codes), labels = cells.column(options.decision), summary.label.of_codes(cells.column(spec.label)[1])
+        (levels, codes), labels = (
+            cells.column(options.decision),
+            summary.label.of_codes(cells.column(summary.label.column)[1]),
+        )
         decision = Outcome.of_decision(levels, spec, sum(levels.rows) < summary.census.rows)
         both = (labels >= 0) & (decision.of_codes(codes) >= 0)
         counts = np.bincount((2 * labels + decision.of_codes(codes))[both], cells.rows[both], 4).reshape(2, 2)
@@ -65,19 +68,28 @@ class Coverage:
         """Return a count table of all decisions, from which only selection rates may be read."""
         return np.stack([self.counts.sum(axis=1), np.zeros_like(self.counts[:, 0])], axis=1)
 
-    def notes(self) -> list[str]:
+    @property
+    def unlabelled(self) -> Codes:
+        """Rows indexed [group, decision]."""
+        return self.counts[:, 0].round().astype(np.int64)
+
+    def notes(self, all_applicants: bool) -> list[str]:
         if self.complete:
             return []
         refused, approved = np.nan_to_num(self.shares)
-        known = (
-            f"{approved:.0%} of today's approvals and {refused:.0%} of the refusals have a label. Today's selection "
-            "rates cover every decision, but models are fitted and tested on the labelled rows alone."
-        )
-        uneven = (
-            "Those rows are not like all applicants, so today's error rates are undefined, finalists are not shown at "
-            "today's approval rate, and their gaps may differ in use."
-        )
-        return [known] if self.even else [f"{known} {uneven}"]
+        known = f"{approved:.0%} of today's approvals and {refused:.0%} of the refusals have a label."
+        if self.even:
+            return [f"{known} Today's approval rates cover every decision. Models use the labelled rows."]
+        if all_applicants:
+            return [
+                f"{known} So approval rates and the gap cover all applicants, and for training the missing labels were "
+                "drawn from a logistic model of the known ones (reject inference). Accuracy and AUC rest on known "
+                "labels alone, and today's are undefined."
+            ]
+        return [
+            f"{known} The figures of the models hold for the labelled rows, which are not like all applicants. "
+            "Today's error rates are undefined, so no model is held against today's decisions."
+        ]
 
 
 def _count_part(rows: pa.Table, reader: LabelledReader) -> Floats:

@@ -46,8 +46,8 @@ def inspect_pool(
     blind: bool,
 ) -> Inspection:
     pool, spec, names = split.pool, summary.spec, [each.name for each in columns.wanted]
-    sides = summary.sides[pool.group]
-    if not all(each.any() for each in (pool.y, ~pool.y, sides == PRIVILEGED, sides == UNPRIVILEGED)):
+    sides, y = summary.sides[pool.group], pool.y[pool.known]
+    if not all(each.any() for each in (y, ~y, sides == PRIVILEGED, sides == UNPRIVILEGED)):
         raise InputError("The table is too small: its training rows lack one of the labels or one of the sides.")
     most = min(INSPECTED_ROWS, INSPECTED_CELLS // len(columns.read))
     some = pool.features[:most]
@@ -56,7 +56,8 @@ def inspect_pool(
     left_out |= revealing if blind else {}
     left_out = {name: why for name, why in left_out.items() if name not in spec.feature}
 
-    labelled = pool.take(np.flatnonzero(_with_rare_label(pool.y, most)))
+    known = np.flatnonzero(pool.known)
+    labelled = pool.take(known[_with_rare_label(y, most)])
     suspects = [name for name in names if name not in spec.feature and name not in left_out]
     if leaks := find_leaks(labelled.features, labelled.y, suspects):
         raise InputError(
@@ -65,7 +66,7 @@ def inspect_pool(
             f"--exclude {leaks[0]}. If it is known before, pass --feature {leaks[0]}."
         )
     if columns.score is not None:
-        _check_score(pool, columns.score.name, summary, options)
+        _check_score(labelled, columns.score.name, summary, options)
     notes = [
         f"{infinite:,} training rows have an infinite {each.name}, held to its finite range."
         for each in columns.wanted

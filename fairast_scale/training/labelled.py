@@ -25,6 +25,8 @@ class LabelledRows:
     key: Keys
     incumbent: Codes
     """Today's decision: 1, 0, or negative where there is none."""
+    known: Flags
+    """Whether ``y`` is the row's label. Elsewhere, today's decision holds its place."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -34,13 +36,15 @@ class LabelledRows:
         return 2 * self.group + self.y
 
     def take(self, at: Codes) -> LabelledRows:
-        return LabelledRows(self.features.take(at), self.group[at], self.y[at], self.key[at], self.incumbent[at])
+        return LabelledRows(self.features.take(at), *(each[at] for each in self._arrays()))
 
     @classmethod
     def join(cls, many: Sequence[LabelledRows]) -> LabelledRows:
         features = pa.concat_tables([each.features for each in many]).unify_dictionaries().combine_chunks()
-        arrays = zip(*((each.group, each.y, each.key, each.incumbent) for each in many), strict=True)
-        return cls(features, *map(np.concatenate, arrays))
+        return cls(features, *map(np.concatenate, zip(*(each._arrays() for each in many), strict=True)))
+
+    def _arrays(self) -> tuple[Any, ...]:
+        return self.group, self.y, self.key, self.incumbent, self.known
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,8 @@ class LabelledReader:
     """A row that lacks any of these is not used."""
     finite: Sequence[Feature] = ()
     """Nor is one in which any of these is infinite."""
+    all_applicants: bool = False
+    """Rows that have today's decision and no label are used too."""
 
     @property
     def deciding_columns(self) -> list[str]:
@@ -63,6 +69,8 @@ class LabelledReader:
     def strata(self, rows: pa.Table) -> Codes:
         """Return 2 · group + label, or -1 for a row that is not used."""
         label = self.label.encode(rows)
+        if self.all_applicants and self.incumbent:
+            label = np.where(label >= 0, label, self.incumbent.encode(rows))
         usable = label >= 0
         for feature in self.complete:
             usable &= ~is_missing(pa.chunked_array([feature.read(rows)]))
@@ -77,4 +85,6 @@ class LabelledReader:
     def read(self, rows: pa.Table, strata: Codes, keys: Keys, wanted: Flags) -> LabelledRows:
         rows, strata = rows.filter(wanted), strata[wanted]
         incumbent = self.incumbent.encode(rows) if self.incumbent else np.full(len(strata), MISSING, np.int8)
-        return LabelledRows(read_features(rows, self.features), strata // 2, strata % 2 == 1, keys[wanted], incumbent)
+        known = self.label.encode(rows) >= 0 if self.all_applicants else np.ones(len(strata), bool)
+        features = read_features(rows, self.features)
+        return LabelledRows(features, strata // 2, strata % 2 == 1, keys[wanted], incumbent, known)

@@ -46,9 +46,8 @@ class Race:
             self._skip([each for each in self.order if not (each.favourite or each.named)], _NO_SAMPLE)
         if len(self.order) <= 2:
             return
-        smallest = (
-            study.config.pooling.compared(study.config.pooling.merge(summary.counts[..., None])).sum(axis=(1, 2)).min()
-        )
+        pooling = study.config.pooling
+        smallest = pooling.compared(pooling.merge(summary.counts[..., None] * 1.0)).sum(axis=(1, 2)).min()
         least = min(max(for_label, _ROWS_OF_SMALLEST_GROUP * summary.rows_used / smallest), _MOST_NEEDED_ROWS)
         rounds = self.protocol.rounds(study.inspection.rows, least, _SAMPLE_CELLS / study.data.width)
         for number, sizes in enumerate(rounds, start=1):

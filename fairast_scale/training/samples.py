@@ -12,8 +12,8 @@ import numpy as np
 
 from fairast_scale.algorithms.card import Card
 from fairast_scale.algorithms.contract import Algorithm
-from fairast_scale.algorithms.data import Layout, Rows
-from fairast_scale.algorithms.learners import Learner
+from fairast_scale.algorithms.data import Layout, Rows, State
+from fairast_scale.algorithms.learners import Learner, score
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.arrays import Flags
 from fairast_scale.model.encoding import Encoder
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from fairast_scale.neighbors.local import Neighbours
 
 SAMPLE_NEIGHBOUR_ROWS = 10_000
+_LABEL_DRAW = 4
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,6 @@ class FitConfig:
             return encoder.layout
         position = [each.name for each in self.features].index(self.score)
         return replace(encoder.layout, score=int(np.argmax(encoder.layout.origin == position)))
-
-    def rows(self, encoder: Encoder, labelled: LabelledRows) -> Rows:
-        x, group = encoder.encode(labelled.features), self.pooling.of_group[labelled.group]
-        return Rows(x=x, group=group, y=labelled.y, n_groups=len(self.pooling), person=mix(labelled.key))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +93,25 @@ class FitSample:
     # These are only computed where the fits run, so the compact form is what travels.
     @cached_property
     def training_rows(self) -> Rows:
-        return self.config.rows(self.encoder, self.training)
+        return self._rows(self.training)
 
     @cached_property
     def scoring_rows(self) -> Rows:
         assert self.scoring is not None
-        return self.config.rows(self.encoder, self.scoring)
+        return self._rows(self.scoring)
+
+    def _rows(self, labelled: LabelledRows) -> Rows:
+        """Encode some rows, and draw the labels that they lack."""
+        x, y, pooling = self.encoder.encode(labelled.features), labelled.y, self.config.pooling
+        if not labelled.known.all():
+            y = np.where(labelled.known, y, uniform(labelled.key, self.seed, _LABEL_DRAW) < score(self._label_model, x))
+        return Rows(x=x, group=pooling.of_group[labelled.group], y=y, n_groups=len(pooling), person=mix(labelled.key))
+
+    @cached_property
+    def _label_model(self) -> State:
+        # Logistic regression, since trees cannot reach beyond the kind of people who have a label.
+        known = self.training.take(np.flatnonzero(self.training.known))
+        return Learner("logistic").fit(self.encoder.encode(known.features), known.y)
 
     @cached_property
     def neighbours(self) -> Neighbours:

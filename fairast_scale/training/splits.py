@@ -140,10 +140,18 @@ class SplitTable:
 
     @classmethod
     def of(
-        cls, table: Table, snapshot: Snapshot, summary: LabelSummary, reader: LabelledReader, width: int, seed: int
+        cls,
+        table: Table,
+        snapshot: Snapshot,
+        summary: LabelSummary,
+        reader: LabelledReader,
+        sizes: Codes,
+        width: int,
+        seed: int,
     ) -> SplitTable:
+        """``sizes`` holds the reader's rows, indexed [group, label]."""
         keys, contexts = plan_keys(table, snapshot, summary)
-        splitter = Splitter(reader, keys, summary.counts.ravel(), min(MAX_TRAINING_ROWS, MAX_TRAINING_CELLS // width))
+        splitter = Splitter(reader, keys, sizes.ravel(), min(MAX_TRAINING_ROWS, MAX_TRAINING_CELLS // width))
         [split] = persist([splitter.draw(snapshot, contexts, seed)], "Splitting")
         return cls(table, snapshot, splitter, contexts, split, width)
 

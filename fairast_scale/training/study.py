@@ -20,6 +20,7 @@ from fairast_scale.model.user.base import RAW_SCORE
 from fairast_scale.schema.roles import columns_in_use
 from fairast_scale.schema.spec import Spec
 from fairast_scale.stats.goal import Goal
+from fairast_scale.stats.measures import Measure
 from fairast_scale.stats.rates import rate
 from fairast_scale.training.candidates import Candidate, LeftOut, Trial
 from fairast_scale.training.columns import TrainingColumns, usable_rows
@@ -28,7 +29,7 @@ from fairast_scale.training.fitting import start_sandboxes
 from fairast_scale.training.incumbent import Coverage, incumbent_rule
 from fairast_scale.training.inspection import Inspection, inspect_pool
 from fairast_scale.training.labelled import LabelledReader
-from fairast_scale.training.options import StudyOptions
+from fairast_scale.training.options import StudyOptions, TrainingOptions
 from fairast_scale.training.pooling import GroupPooling
 from fairast_scale.training.protocols import PROTOCOLS, C
 from fairast_scale.training.samples import Entrant, FitConfig
@@ -56,8 +57,9 @@ class Study:
 
     @property
     def comparable(self) -> bool:
-        """Whether today's decisions are known, on labelled rows that are like all the others."""
-        return self.data.splitter.reader.incumbent is not None and (self.coverage is None or self.coverage.even)
+        """Whether today's decisions are known, and the test rows are like all the others that got one."""
+        reader = self.data.splitter.reader
+        return reader.incumbent is not None and (self.coverage is None or self.coverage.even or reader.all_applicants)
 
     def entrant(self, algorithm: Algorithm) -> Entrant:
         """Give an algorithm what it needs. One that can correct an existing score starts from it, if that is blind."""
@@ -122,7 +124,11 @@ class Study:
             "rows": summary.census.rows,
             "rows_used": summary.rows_used,
             "excluded": summary.excluded,
-            "notes": (*summary.notes, *self.inspection.notes, *(self.coverage.notes() if self.coverage else ())),
+            "notes": (
+                *summary.notes,
+                *self.inspection.notes,
+                *(self.coverage.notes(self.data.splitter.reader.all_applicants) if self.coverage else ()),
+            ),
             "settings": settings,
             "measure": self.config.goal.measure,
             "ranked_gap": "between sides" if self.config.pooling.by_side else "worst group",
@@ -178,7 +184,14 @@ def _prepare(
         )
     pooling, notes = GroupPooling.plan(summary, options.measure, protocol.compares_sides)
 
-    data = SplitTable.of(table, snapshot, summary, reader, columns.width(summary, protocol), options.seed)
+    late = reader.incumbent is not None and summary.rows_used < summary.census.rows
+    coverage, sizes = Coverage.count(snapshot, reader) if late else None, summary.counts
+    # Approval rates need no label, so a model that is meant for use is held to parity among all who apply.
+    for_use = protocol.for_deployment and isinstance(options, TrainingOptions)
+    if coverage is not None and not coverage.even and options.measure is Measure.SP and for_use:
+        reader, sizes = replace(reader, all_applicants=True), sizes + coverage.unlabelled
+
+    data = SplitTable.of(table, snapshot, summary, reader, sizes, columns.width(summary, protocol), options.seed)
     blind = bool(options.blind) or protocol.for_deployment
     dates = [each.name for each in snapshot.schema if pa.types.is_temporal(each.type)]
     checking = task(
@@ -194,9 +207,8 @@ def _prepare(
         raise InputError(
             f"No feature is left once these are left out: {why or listing(spec.protected)}. --feature admits one."
         )
-    late = reader.incumbent is not None and summary.rows_used < summary.census.rows
-    coverage = Coverage.count(snapshot, reader) if late else None
-    today = inspection.approval_rate if protocol.for_deployment and (coverage is None or coverage.even) else None
+    representative = coverage is None or coverage.even or reader.all_applicants
+    today = inspection.approval_rate if protocol.for_deployment and representative else None
     tolerance = options.measure.default_tolerance if options.tolerance is None else options.tolerance
     goal = Goal(options.measure, tolerance, options.utility, options.approval_rate or today)
 

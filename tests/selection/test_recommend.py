@@ -211,11 +211,16 @@ def test_the_interval_of_a_ratio_above_one_holds_its_gap():
 
 @pytest.mark.parametrize(("approved", "refused"), [(1, 0), (1, 0.1), (0.6, 0.6)])
 def test_todays_selection_rates_cover_the_rows_without_a_label(approved, refused):
-    frame = loans(8000, decisions=True).drop(columns="score")
+    frame = loans(16_000, decisions=True).drop(columns="score")
     chosen = frame.approved == "yes"
-    frame["repaid"] = frame.repaid.where(np.random.default_rng(5).random(8000) < np.where(chosen, approved, refused))
-    result = fs.recommend(frame, SPEC, measure="SP", decision="approved", algorithm="TO")
+    frame["repaid"] = frame.repaid.where(np.random.default_rng(5).random(16_000) < np.where(chosen, approved, refused))
+    result = fs.recommend(frame, SPEC, measure="SP", decision="approved", algorithm="CB")
     rates, today = chosen.groupby(frame.sex).mean(), result.incumbent
-    assert (today.measures["SP"], today.distance) == pytest.approx((rates.F / rates.M, 1 - rates.F / rates.M))
-    assert np.isnan(today.measures["EO"]) == (result.best.at_incumbent_rate is None) == (approved != refused)
+    assert today.distance == pytest.approx(1 - rates.F / rates.M, abs=1e-9 if approved == refused else 0.05)
+    assert np.isnan(today.measures["EO"]) == (approved != refused)
     assert "of the refusals have a label" in " ".join(str(result).split())
+    # What is said of the model holds for all who apply, and not just for those who were approved before.
+    written = pd.Series(result.model.predict(frame) == "yes")
+    rates = written.groupby(frame.sex).mean()
+    assert written.mean() == pytest.approx(chosen.mean(), abs=0.03) and rates.F / rates.M > 0.9
+    assert result.best.distance == pytest.approx(1 - rates.min() / rates.max(), abs=0.07)

@@ -37,7 +37,8 @@ def improves_on(today: Finalist, model: Finalist, tolerance: float) -> bool:
 
 def frontier(models: Sequence[Finalist], always: Sequence[Finalist] = ()) -> list[Finalist]:
     """Return the models that no other beats on both gap and utility, and ``always``, the narrowest gap first."""
-    best, kept = -np.inf, {}
+    best = -np.inf
+    kept: dict[tuple[float, float], Finalist] = {}
     defined = [each for each in (*always, *models) if not np.isnan(each.distance) and not each.degenerate]
     for model in sorted(defined, key=lambda each: (each.distance, -each.utility)):
         if model.utility > best or any(model is each for each in always):

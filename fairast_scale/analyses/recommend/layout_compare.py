@@ -30,8 +30,8 @@ def lay_out(result: Json) -> Document:
         for at, each in enumerate(result["results"])
     ]
     title = f"Mean ± standard deviation over {result['settings']['runs']} splits"
-    blocks = [scatter(result, f"{utility_title(result)} against the gap", points), grid]
-    sections = [Section(title, blocks), *left_out_sections(result), *closing_sections(result)]
+    chart = scatter(result, f"{utility_title(result)} against the gap", points)
+    sections = [Section(title, [chart, grid]), *left_out_sections(result), *closing_sections(result)]
     return Document(f"Algorithms for {Measure(result['measure']).full_name} in {result['source']}", findings, sections)
 
 

@@ -103,21 +103,24 @@ def effects(result: Json, model: Json) -> list[str]:
         f"tolerance of {tolerance(result)}.{doubt} {gap_definition(result)}",
         *_who_moves(change["groups"]),
     ]
-    if None not in (model["utility"], before["utility"]):
-        moved, interval = model["utility"] - before["utility"], change["intervals"].get("utility")
-        cost = (
-            f"{utility_title(result)} {'rises' if moved > 0 else 'falls'} by {abs(100 * moved):.1f} points, from "
-            f"{percent(before['utility'])} to {percent(model['utility'])}"
-        )
-        cost += (
-            f" (95% interval of the change: {_points(interval[0])} to {_points(interval[1])})."
-            if _known(interval)
-            else "."
-        )
-        if _known(areas := [each["measures"].get("auc") for each in (before, model)]):
-            cost += f" AUC goes from {number(areas[0])} to {number(areas[1])}."
-        found.append(cost)
-    return found
+    if before["utility"] is None:
+        return found + _cost(result, result["baseline"], model, "Beside an unmitigated model, ", None)
+    return found + _cost(result, before, model, "", change["intervals"].get("utility"))
+
+
+def _cost(result: Json, before: Json, model: Json, opening: str, interval: Any) -> list[str]:
+    if None in (model["utility"], before["utility"]):
+        return []
+    moved, name = model["utility"] - before["utility"], utility_name(result) if opening else utility_title(result)
+    cost = (
+        f"{opening}{name} {'rises' if moved > 0 else 'falls'} by {abs(100 * moved):.1f} points, from "
+        f"{percent(before['utility'])} to {percent(model['utility'])}"
+    )
+    if _known(interval):
+        cost += f" (95% interval of the change: {_points(interval[0])} to {_points(interval[1])})"
+    if _known(areas := [each["measures"].get("auc") for each in (before, model)]):
+        cost += f". AUC goes from {number(areas[0])} to {number(areas[1])}"
+    return [f"{cost}."]
 
 
 def _who_moves(groups: Sequence[Json]) -> list[str]:

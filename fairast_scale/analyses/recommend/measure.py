@@ -12,6 +12,7 @@ from fairast_connectors.runtime.tasks import compute
 from fairast_scale.algorithms.card import Card
 from fairast_scale.analyses.profile.result import group_profiles
 from fairast_scale.analyses.recommend.results import Change, Finalist
+from fairast_scale.arrays import Floats
 from fairast_scale.model.fitted import Model
 from fairast_scale.records import plain
 from fairast_scale.schema.outcomes import FAVORABLE, UNFAVORABLE
@@ -23,7 +24,6 @@ from fairast_scale.stats.summary import GroupContrast, area_under_curve, paired_
 from fairast_scale.stats.verdicts import Range
 from fairast_scale.training.candidates import LeftOut, Trial
 from fairast_scale.training.final import final_tests
-from fairast_scale.training.incumbent import Coverage
 from fairast_scale.training.samples import Entrant
 from fairast_scale.training.study import Study
 
@@ -111,11 +111,13 @@ class Final:
 
     def _change(self, trial: Trial) -> Change:
         assert trial.paired is not None
-        study, paired = self.study, trial.paired
+        study, paired = self.study, trial.paired if trial.everyone is None else trial.everyone
         goal, pooling = study.config.goal, study.config.pooling
         utility, utility_interval = paired_change(
             paired.sum(axis=0, keepdims=True), lambda counts: rate(counts[..., 0, :, :], goal.utility)
         )
+        if trial.everyone is not None:
+            utility, utility_interval = np.nan, (np.nan, np.nan)
         intervals = {"utility": utility_interval}
         if goal.measure.individual:
             before = self._test.incumbent if study.comparable else self.baseline
@@ -138,10 +140,12 @@ class Final:
         assert trial is not None
         if study.options.decision is None or study.options.using is not None:
             trial = replace(trial, histogram=self.baseline.histogram)  # Both come from one score.
-        if study.coverage is None or study.coverage.complete:
-            measured = self._measured(trial)
-        else:
-            measured = self._measured_with_unlabelled_rows(trial, study.coverage)
+        coverage, decided = study.coverage, None
+        if coverage is not None and not coverage.complete:
+            decided = coverage.as_counts() if trial.everyone is None else None
+            if not coverage.even:  # Labels that follow the decision say nothing sound about its errors.
+                trial = Trial(trial.tuning, 0 * trial.scoring, everyone=trial.everyone)
+        measured = self._measured(trial, decided)
         reads = bool(study.protected_in(study.baseline.config)) and study.options.using is not None
         return (
             Finalist.of(TODAY, **measured, reads_protected=reads)
@@ -149,24 +153,26 @@ class Final:
             else None
         )
 
-    def _measured_with_unlabelled_rows(self, trial: Trial, coverage: Coverage) -> dict[str, Any]:
-        """Take selection rates from every row that has a decision, and the rest from the labelled test rows."""
-        # Labels that follow the decision say nothing sound about its errors.
-        labelled = self._measured(trial if coverage.even else Trial(trial.tuning, 0 * trial.scoring))
-        decided = self._measured(Trial(trial.tuning, coverage.as_counts()))
+    def _measured(self, trial: Trial, decided: Floats | None = None) -> dict[str, Any]:
+        """Measure the labelled test rows, but take selection rates from all the rows that were ``decided``."""
+        labelled = self._of_counts(trial)
+        decided = decided if trial.everyone is None else trial.everyone.sum(axis=2)
+        if decided is None:
+            return labelled
+        everyone = self._of_counts(Trial(trial.tuning, decided))
         for key in ("measures", "intervals"):
-            labelled[key] |= {name: decided[key][name] for name in ("SP", "selection_rate")}
-        labelled["measures"]["worst_group"]["SP"] = decided["measures"]["worst_group"]["SP"]
+            labelled[key] |= {name: everyone[key][name] for name in ("SP", "selection_rate")}
+        labelled["measures"]["worst_group"]["SP"] = everyone["measures"]["worst_group"]["SP"]
         labelled["groups"] = [
             {**group, "rows": whole["rows"], "selection_rate": whole["selection_rate"]}
-            for group, whole in zip(labelled["groups"], decided["groups"], strict=True)
+            for group, whole in zip(labelled["groups"], everyone["groups"], strict=True)
         ]
         if self.study.config.goal.measure is Measure.SP:
-            labelled |= {name: decided[name] for name in ("distance", "within_tolerance", "verdict")}
-            labelled["intervals"]["distance"] = decided["intervals"]["distance"]
+            labelled |= {name: everyone[name] for name in ("distance", "within_tolerance", "verdict")}
+            labelled["intervals"]["distance"] = everyone["intervals"]["distance"]
         return labelled
 
-    def _measured(self, trial: Trial) -> dict[str, Any]:
+    def _of_counts(self, trial: Trial) -> dict[str, Any]:
         summary, config, counts = self.study.summary, self.study.config, trial.scoring
         values, goal = figures(self.study, trial), config.goal
         distance, utility = values.pop("distance"), values.pop("utility")

@@ -53,8 +53,10 @@ def _recommend(study: Study, began: float) -> Recommendation:
     recommended, others = {each.algorithm for each in leaders}, tests.in_order()
     plain = [each for each in (*leaders, *others) if not (each.reads_protected or each.randomised)]
     shared = tests.final.shared_fields()
+    shared["notes"] += tuple(race.notes)
+    shared["skipped"] += tuple(race.skipped)
     return Recommendation(
-        **shared | {"notes": (*shared["notes"], *race.notes), "skipped": (*shared["skipped"], *race.skipped)},
+        **shared,
         keep_incumbent=keep,
         recommendations=(today,) if today and keep else tuple(leaders),
         also_tested=tuple(each for each in others if each.algorithm not in recommended),
