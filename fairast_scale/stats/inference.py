@@ -164,29 +164,10 @@ def compare_by_difference(rates: Proportions, group: Codes, other: Codes) -> tup
     return first.rate - second.rate, *difference_interval(first, second), p_value(first, second)
 
 
-def mantel_haenszel(
-    first: Proportions, second: Proportions, comparison: Codes, n_comparisons: int
-) -> tuple[Floats, Interval, Floats]:
-    """Pool the strata of each comparison into one odds ratio, of the first side to the second.
-
-    Returns the ratio, its Robins-Breslow-Greenland interval, and the Cochran-Mantel-Haenszel p-value.
-    """
-
-    def total(terms: Floats) -> Floats:
-        return np.asarray(np.bincount(comparison, np.nan_to_num(terms), n_comparisons))
-
-    size = first.size + second.size
-    r, s = divide(first.hits * second.misses, size), divide(first.misses * second.hits, size)
-    p = divide(first.hits + second.misses, size)
-    q = 1 - p
-    ratio = divide(total(r), total(s))
-    variance = (
-        divide(total(p * r), total(r) ** 2)
-        + divide(total(p * s + q * r), total(r) * total(s))
-        + divide(total(q * s), total(s) ** 2)
-    ) / 2
+def odds_ratio(first: Proportions, second: Proportions) -> tuple[Floats, Interval]:
+    """Return the first's odds over the second's, with Woolf's interval."""
+    ratio = divide(first.hits * second.misses, first.misses * second.hits)
+    variance = sum(divide(1, cell) for cell in (first.hits, first.misses, second.hits, second.misses))
     with np.errstate(over="ignore"):
-        factor = np.exp(Z * np.sqrt(variance))
-    margins = first.size * second.size * (first.hits + second.hits) * (first.misses + second.misses)
-    spread = total(divide(margins, size**2 * np.maximum(size - 1, 1)))
-    return ratio, (ratio / factor, ratio * factor), 2 * ndtr(-np.abs(divide(total(r - s), np.sqrt(spread))))
+        factor = np.exp(first.z * np.sqrt(variance))
+    return ratio, (ratio / factor, ratio * factor)

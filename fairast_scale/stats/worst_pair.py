@@ -17,7 +17,9 @@ def distance_interval(counts: Floats, measure: Measure) -> tuple[float, float]:
     of all the pairs' (an intersection-union test). Both are NaN unless two groups have the rates.
     """
     first, second = np.triu_indices(len(counts), 1)
-    low = _pair_intervals(counts[first], counts[second], measure, ALPHA / max(len(first), 1))[0]
+    low = _pair_intervals(
+        counts[first], counts[second], measure, ALPHA / max(len(first), 1) / len(rate_names(measure))
+    )[0]
     high = _pair_intervals(counts[first], counts[second], measure, ALPHA)[1]
     return float(np.fmax.reduce(low, initial=np.nan)), float(np.fmax.reduce(high, initial=np.nan))
 

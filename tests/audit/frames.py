@@ -10,7 +10,7 @@ import fairast_scale as fs
 def audit(source, spec=None, **options):
     """Audit column `d` by column `g`, unless told otherwise, and return the JSON."""
     spec = fs.Spec(**{"protected": "g", "favorable": 1, **(spec or {})})
-    subject = {} if "score" in options else {"decision": "d"}
+    subject = {} if {"score", "amount"} & options.keys() else {"decision": "d"}
     source = pd.DataFrame(source) if isinstance(source, dict) else source
     return fs.audit(source, spec, **{**subject, "search": False, **options}).to_dict()
 
@@ -32,6 +32,12 @@ def selected(**counts):
     )
 
 
+def simpson():
+    """Women fare worse in each grade, but as they hold more of the senior posts, the totals are equal."""
+    senior, junior = selected(F=(4800, 8000), M=(1800, 2000)), selected(F=(200, 2000), M=(3200, 8000))
+    return pd.concat([senior.assign(grade="senior"), junior.assign(grade="junior")], ignore_index=True)
+
+
 def leaves(value):
     if isinstance(value, dict | list):
         return [leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in leaves(item)]
@@ -41,4 +47,4 @@ def leaves(value):
 def assert_close(found, expected):
     """Compare two results: numbers to 1e-9, and everything else exactly."""
     for one, other in zip(leaves(found), leaves(expected), strict=True):
-        assert one == (pytest.approx(other, rel=1e-9) if isinstance(other, float) else other)
+        assert one == (pytest.approx(other, rel=1e-9) if isinstance(other, float) else other), (one, other)

@@ -160,7 +160,7 @@ def risks(rows, signal=1.0):
 
 @pytest.mark.parametrize(("score", "lower", "remedy"), [("risk", False, "Pass"), ("merit", True, "Drop")])
 def test_a_score_that_runs_against_its_label_is_refused(score, lower, remedy):
-    with pytest.raises(fs.InputError, match=rf"AUC 0\.1\d\)\. {remedy} --lower-is-better"):
+    with pytest.raises(fs.InputError, match=rf"AUC 0\.1\d\)\. {remedy} `lower_is_better`"):
         audit(risks(2000), LABEL, score=score, cutoff=0.5, lower_is_better=lower)
     assert audit(risks(2000), LABEL, score=score, cutoff=0.5, lower_is_better=not lower)["rows_used"] == 2000
 

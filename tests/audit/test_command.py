@@ -21,20 +21,20 @@ FRAME = selected(a=(30, 60), b=(20, 60)).assign(s=np.linspace(0, 1, 120), w=1.0,
         ({}, {"score": "s"}, "needs a cut-off"),
         ({}, {"score": "words", "cutoff": 1}, "must hold numbers"),
         ({}, {"score": "s", "decision": "d", "cutoff": 1}, "not both"),
-        ({}, {"cutoff": 1}, "--score"),
+        ({}, {"cutoff": 1}, "`score`"),
         ({}, {"decision": None}, "Say what to audit"),
         ({}, {"decision": "dd"}, "Did you mean 'd'"),
-        ({}, {"by": "g"}, "both --protected and --by"),
+        ({}, {"by": "g"}, "both `protected` and `by`"),
         ({}, {"by": "words", "period": "month"}, "needs dates"),
         ({}, {"threshold": "SP=80"}, "from 0 to 1"),
         ({}, {"threshold": "luck=0.1"}, "no measure 'luck'"),
         ({}, {"threshold": "C=0.9"}, "compares groups"),
         ({}, {"preset": "ll144", "weight": "w"}, "counts individuals"),
         ({}, {"preset": "ll144", "audit_date": "1 March"}, "YYYY-MM-DD"),
-        ({}, {"auditor": "A firm"}, "--preset ll144"),
+        ({}, {"auditor": "A firm"}, "preset='ll144'"),
         ({"favorable": ()}, {}, "which value of 'd' is favourable"),
         ({"favorable": "Y"}, {}, "no value 'Y'"),
-        ({"protected": ()}, {}, "--protected"),
+        ({"protected": ()}, {}, "`protected`"),
         ({"privileged": "g=z"}, {}, "no value 'z'"),
         ({"privileged": "g=a", "unprivileged": "g=a"}, {}, "g=a cannot be on both sides"),
     ],
@@ -52,7 +52,7 @@ def test_bad_options_name_their_cause(spec, options, complaint):
         (FRAME.assign(d=np.nan), {}, "only missing"),
         (FRAME.assign(s=np.nan), {"score": "s", "cutoff": 1}, "no finite score"),
         (FRAME[:0], {}, "no rows"),
-        (pd.DataFrame({"g": range(5000), "d": 1}), {}, "--bins g="),
+        (pd.DataFrame({"g": range(5000), "d": 1}), {}, "bins='g="),
     ],
 )
 def test_bad_tables_name_their_cause(frame, options, complaint):
@@ -107,7 +107,7 @@ _OPTIONS = [
 @settings(max_examples=50)
 @given(st.lists(st.tuples(_ROW, st.sampled_from([1, 200])), max_size=10), st.sampled_from(_OPTIONS), st.booleans())
 def test_any_table_is_reported_with_every_row_accounted_for(rows, options, named):
-    rows = [("a", 1, 1, 1, 1, "x"), *(row for row, copies in rows for _ in range(copies))]
+    rows = [("a", 1, 1, 1, 1, "x"), ("b", 1, 0, 0, 1, "y"), *(row for row, copies in rows for _ in range(copies))]
     spec = fs.Spec(label="y", favorable=1, protected=["g", "h"], privileged="g=a" if named else ())
     with warnings.catch_warnings(action="error", category=RuntimeWarning):
         try:

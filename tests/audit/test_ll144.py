@@ -1,3 +1,5 @@
+from datetime import date, timedelta
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,12 @@ import fairast_scale as fs
 from tests.audit.frames import audit, groups
 
 SPEC = {"protected": ["sex", "race"], "id": "candidate"}
-FACTS = {"audit_date": "2025-03-01", "distribution_date": "2024-01-15", "data_description": "All 2024 applications."}
+FACTS = {
+    "audit_date": str(date.today()),
+    "distribution_date": "2024-01-15",
+    "data_description": "All 2024 applications.",
+    "auditor": "An audit firm",
+}
 
 
 @pytest.fixture
@@ -51,9 +58,58 @@ def test_the_public_summary_has_what_the_rule_asks_and_nothing_private(hiring, t
     assert (result.proxies, result.subgroups) == ((), ())
 
 
-def test_a_summary_says_what_it_still_lacks(hiring):
-    [finding] = [text for text in summary(hiring, audit_date="2025-03-01").document().findings if "Not ready" in text]
-    assert "--distribution-date" in finding and "--data-description" in finding and "--audit-date" not in finding
+@pytest.mark.parametrize(
+    ("facts", "lacking"),
+    [
+        ({"distribution_date": None}, "--distribution-date"),
+        ({"data_description": None}, "--data-description"),
+        ({"auditor": None}, "--auditor"),
+        ({"audit_date": str(date.today() - timedelta(367))}, "more than a year old"),
+        ({"audit_date": str(date.today() + timedelta(2))}, "not in the future"),
+    ],
+)
+def test_a_summary_says_what_it_still_lacks(hiring, facts, lacking):
+    result = summary(hiring, **{**FACTS, **facts})
+    [only] = result.ll144["lacking"]
+    assert lacking in only
+    assert result.document().findings[-1].startswith("Not ready to publish")
+
+
+@pytest.mark.parametrize(
+    ("protected", "lacking"),
+    [(["sex", "region"], "of race/ethnicity"), (["region", "college"], "of sex ("), (["eeo", "college"], None)],
+)
+def test_a_summary_needs_sex_and_race_by_their_names_or_values(hiring, protected, lacking):
+    frame = hiring.assign(region=["north", "south"] * 500, eeo=hiring.sex)
+    result = fs.audit(frame, fs.Spec(favorable=1, protected=protected), decision="d", preset="ll144", **FACTS)
+    assert [lacking in each for each in result.ll144["lacking"]] == [True] * bool(lacking)
+
+
+def with_one_person(hiring, hired):
+    return pd.concat([hiring, pd.DataFrame({"sex": ["F"], "race": "Pacific Islander", "d": hired, "candidate": 5000})])
+
+
+@pytest.mark.parametrize("choice", [None, "withhold"])
+def test_one_persons_outcome_changes_nothing_in_the_summary(hiring, choice):
+    hired, refused = (summary(with_one_person(hiring, d), **FACTS, small_categories=choice) for d in (1, 0))
+    assert (hired.to_html(), str(hired)) == (refused.to_html(), str(refused))
+    assert "Pacific Islander" in str(hired) and hired.ll144["withheld"] == 1
+    assert ("Not ready to publish" in hired.to_html()) == (choice is None)
+
+
+def test_small_categories_are_published_on_request(hiring):
+    result = summary(with_one_person(hiring, 1), **FACTS, small_categories="publish")
+    [highest] = [each for each in result.ll144["tables"][1]["categories"] if each["highest"]]
+    assert (highest["values"], highest["rate"], result.ll144["lacking"]) == ({"race": "Pacific Islander"}, 1, ())
+
+
+@pytest.mark.parametrize("subject", [{"decision": "d"}, {"score": "s"}])
+def test_a_table_of_counts_gives_the_same_summary(hiring, subject):
+    people = hiring[["sex", "race", "d"]].assign(s=hiring.index % 7)
+    counted = people.value_counts(dropna=False).reset_index(name="n")
+    spec = fs.Spec(favorable=1, protected=["sex", "race"])
+    expected = fs.audit(people, spec, preset="ll144", **subject).to_dict()
+    assert fs.audit(counted, spec, preset="ll144", count="n", **subject).to_dict()["ll144"] == expected["ll144"]
 
 
 def test_repeated_identifiers_are_reported(hiring):

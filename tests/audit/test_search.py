@@ -4,7 +4,7 @@ import pytest
 from scipy.stats.contingency import association
 
 from fairast_scale.stats.proxies import proxy_strength
-from tests.audit.frames import audit
+from tests.audit.frames import audit, simpson
 from tests.support import Cut
 
 SPEC = {"protected": ["sex", "race"]}
@@ -76,6 +76,20 @@ def test_qualified_people_who_are_refused_are_found_though_selection_rates_agree
     subgroups = audit(frame, {**SPEC, "label": "y"}, search=True)["subgroups"]
     [found] = [each for each in subgroups if each["measure"] == "tpr"]
     assert (found["values"], found["conditions"]) == ({"sex": "F"}, ["region=east"])
+
+
+def test_gaps_in_every_grade_are_found_though_the_totals_are_equal():
+    result = audit(simpson(), search=True)
+    assert [group["impact_ratio"] for group in result["tables"][0]["groups"]] == [1, 1]
+    found = {(each["values"]["g"], *each["conditions"]) for each in result["subgroups"]}
+    assert (found, result["verdict"]) == ({("F", "grade=junior"), ("F", "grade=senior")}, "disparity")
+
+
+def test_a_subgroup_can_be_past_the_unfavourable_ratio_alone():
+    frame, rng = people(40_000)
+    frame["d"] = rng.random(len(frame)) > np.where(frame.eval("sex == 'F' and region == 'south'"), 0.15, 0.03)
+    first = audit(frame, SPEC, search=True)["subgroups"][0]
+    assert (first["conditions"], first["ratio"] > 0.8, first["unfavorable_ratio"] > 3) == (["region=south"], True, True)
 
 
 def test_nothing_is_confirmed_where_nothing_was_planted():

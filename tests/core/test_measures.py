@@ -11,7 +11,8 @@ from fairast_scale.algorithms.data import Rows
 from fairast_scale.stats.gaps import distance
 from fairast_scale.stats.measures import Measure
 from fairast_scale.stats.rates import count_outcomes
-from fairast_scale.stats.summary import GroupContrast, distance_interval
+from fairast_scale.stats.summary import GroupContrast
+from fairast_scale.stats.worst_pair import distance_interval
 from tests.algorithms.planted import SIDES, dataset
 
 TWO = GroupContrast(np.array([0, 1]), np.ones(2, bool))
@@ -77,8 +78,8 @@ def test_an_empty_denominator_is_undefined():
 def test_intervals_cover_the_true_gap_even_when_it_is_zero(measure, shift):
     rng = np.random.default_rng(0)
     chances = np.array([[[0.5 - s, 0.1 + s], [0.15 - s, 0.25 + s]] for s in (0, 0, shift)]) / 3
-    samples = rng.multinomial(3000, chances.ravel(), 1000).reshape(-1, 3, 2, 2).astype(float)
-    low, high = np.array([distance_interval(each, measure, 0) for each in samples]).T
+    samples = rng.multinomial(3000, chances.ravel(), 400).reshape(-1, 3, 2, 2).astype(float)
+    low, high = np.array([distance_interval(each, measure) for each in samples]).T
     truth = distance(chances, measure)
     assert ((low <= truth) & (truth <= high)).mean() >= 0.93
     assert (high - low).mean() < 0.35

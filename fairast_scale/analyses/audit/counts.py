@@ -7,16 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairast_connectors.aggregation import Number
-from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.table import Snapshot
-from fairast_scale.aggregate.counts import ROWS, SQUARED_WEIGHT, WEIGHED_ROWS, WEIGHT, CountBy
+from fairast_scale.aggregate.counts import ROWS, SQUARED_WEIGHT, WEIGHED_ROWS, WEIGHT
 from fairast_scale.aggregate.repeats import Identifier
-from fairast_scale.analyses.audit.readers import CutoffReader
 from fairast_scale.arrays import Codes, Flags, Floats, divide
 from fairast_scale.schema.cells import Cells, sum_by
 from fairast_scale.schema.groups import Groups
-from fairast_scale.schema.levels import LevelReader, Levels
+from fairast_scale.schema.levels import Levels
 from fairast_scale.schema.outcomes import NEITHER, Outcome
 from fairast_scale.schema.spec import Spec
 from fairast_scale.stats.inference import Proportions
@@ -64,25 +61,20 @@ class Counts:
     decision: Outcome
     label: Outcome | None
     """The truth that decisions are checked against. None also where the label is itself what is audited."""
+    table_rows: int
+    """The source's own rows, of which a table of counts has fewer than it has people."""
+    counted: bool
     design_effect: Floats | float = 1.0
     """[cell] -> how many times over its rows repeat their people."""
 
-    @staticmethod
-    def plan(spec: Spec, decision: LevelReader, others: Sequence[LevelReader], weight: Number | None) -> CountBy:
-        """Count by the protected columns, the ``others``, the decision and any label."""
-        readers = [*(LevelReader.of(column, spec) for column in spec.protected), *others, decision]
-        readers += [LevelReader.of(spec.label, spec)] if spec.label and spec.label != decision.column else []
-        return CountBy(readers, weight)
-
     @classmethod
-    def of(cls, cells: Cells, spec: Spec, decision: LevelReader) -> Counts:
-        label = spec.label if spec.label != decision.column else None
-        levels = cells.column(decision.column)[0]
-        if not levels.values:
-            raise InputError(f"Column {decision.column!r} holds only missing values, so there is nothing to audit.")
-        scored, blanks = isinstance(decision, CutoffReader), sum(levels.rows) < cells.rows.sum()
-        outcome = CutoffReader.outcome(levels) if scored else Outcome.of_decision(levels, spec, blanks)
-        return cls(cells, outcome, _truth(cells.column(label)[0], spec) if label else None)
+    def of(cls, cells: Cells, decision: Outcome, label: str | None, spec: Spec, counted: bool) -> Counts:
+        """With ``counted``, the weights are numbers of people. A row that lacks one is excluded as one row."""
+        table_rows = int(cells.rows.sum())
+        if counted:
+            people, uncounted = cells.sums[:, WEIGHT], cells.sums[:, ROWS] - cells.sums[:, WEIGHED_ROWS]
+            cells = replace(cells, sums=np.column_stack([people + uncounted, people, people, people]))
+        return cls(cells, decision, _truth(cells.column(label)[0], spec) if label else None, table_rows, counted)
 
     def discount_repeats(self, snapshot: Snapshot, identifier: Identifier, protected: Sequence[str]) -> Counts:
         """Shrink each group's effective size by its design effect, which leaves every rate as it is."""
@@ -113,14 +105,28 @@ class Counts:
     def total(self) -> Sums:
         return self.by(np.zeros(len(self.cells.keys), np.intp), 1)
 
+    @property
+    def rows_used(self) -> int:
+        return int(self.total.rows.sum())
+
+    @property
+    def whole_weights(self) -> bool:
+        return not (self.cells.sums % 1).any()
+
+    def by_stage(self, group: Codes, stage_of_level: Codes) -> Floats:
+        """Return [group, stage] -> `amounts`, given each cell's group."""
+        level, n_stages = self.cells.column(self.decision.column)[1], len(stage_of_level)
+        slot = group * n_stages + stage_of_level[level]
+        return sum_by(slot[level >= 0], self.amounts[level >= 0], (group.max() + 1) * n_stages).reshape(-1, n_stages, 3)
+
     def exclusions(self, role: str) -> dict[str, int]:
-        """Count the rows that no rate uses, by reason."""
+        """Count the rows that no figure uses, by reason."""
         excluded = self.decision.exclusions(self.cells.column(self.decision.column)[1], self.cells.rows, role)
-        if role == "score":
+        if role in ("score", "amount"):
             missing, infinite = excluded.values()
-            excluded = {"missing score": missing, "infinite score": infinite}
+            excluded = {f"missing {role}": missing, f"infinite {role}": infinite}
         decided = int(self.cells.rows[self.meanings(self.decision) >= 0].sum())
-        return {**excluded, "missing weight": decided - int(self.total.rows.sum())}
+        return {**excluded, "missing count" if self.counted else "missing weight": decided - self.rows_used}
 
     def label_notes(self) -> list[str]:
         total = self.total

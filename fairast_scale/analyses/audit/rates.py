@@ -22,6 +22,14 @@ def assess_ratio(rates: Proportions, comparisons: MultipleComparisons, higher_is
     return comparisons.with_all(partial(compare_by_ratio, rates), rates.rate, rates.size, higher_is_better)
 
 
+def ratio_checks(limits: Mapping[str, float], both_ways: Flags, prefix: str = "") -> dict[str, Check]:
+    impact, unfavorable = prefix + IMPACT_RATIO, prefix + UNFAVORABLE_RATIO
+    return {
+        impact: Check(impact, ratio_range(limits[IMPACT_RATIO], both_ways)),
+        unfavorable: Check(unfavorable, Range(most=limits[UNFAVORABLE_RATIO]), delays_pass=False),
+    }
+
+
 @dataclass(frozen=True)
 class SelectionRates:
     rates: Proportions
@@ -47,12 +55,8 @@ class SelectionRates:
             "intervals": {"selection_rate": rates.interval} | {name: (e.low, e.high) for name, e in shown.items()},
             "adjusted_p_values": {name: each.adjusted_p for name, each in shown.items()},
         }
-        checks = {
-            IMPACT_RATIO: Check(IMPACT_RATIO, ratio_range(limits[IMPACT_RATIO], both_ways)),
-            UNFAVORABLE_RATIO: Check(UNFAVORABLE_RATIO, Range(most=limits[UNFAVORABLE_RATIO]), delays_pass=False),
-        }
         level = comparisons.alone(rates.rate, rates.interval, rates.size)
-        return Figures(columns, {"selection_rate": level, **ratios}, checks)
+        return Figures(columns, {"selection_rate": level, **ratios}, ratio_checks(limits, both_ways))
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from fairast_scale.records import Record, plain, unlisted
 from fairast_scale.schema.groups import group_name
 from fairast_scale.stats.verdicts import DISPARITY, Assessment, Range, Ruling
 
-_FIGURES = ("rows", "reference", "selection_rate", "impact_ratio", "tpr", "fpr", "fnr", "tnr", "ppv", "fdr", "z")
-_FLAT_DETAILS = ("mean", "standardized_mean_difference", "auc", "calibration_error", "raw_odds_ratio", "odds_ratio")
+_RATES = ("selection_rate", "impact_ratio", "tpr", "fpr", "fnr", "tnr", "ppv", "fdr", "z", "unfavorable_ratio")
+_UNPREFIXED = ("raw_odds_ratio", "odds_ratio", "raw_gap", "unexplained", "cost_to_close")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,9 +28,9 @@ class GroupAudit(Record):
     known: bool
     """None of its protected values is unknown."""
     large_enough: bool
-    selection_rate: float
-    impact_ratio: float
-    unfavorable_ratio: float
+    selection_rate: float = nan
+    impact_ratio: float = nan
+    unfavorable_ratio: float = nan
     """The rate of unfavourable decisions, over the reference's."""
     tpr: float = nan
     fpr: float = nan
@@ -40,34 +40,58 @@ class GroupAudit(Record):
     fdr: float = nan
     gaps: Mapping[str, float] = field(default_factory=dict)
     """Each error rate minus the reference's, and ``equalized_odds``."""
-    intervals: Mapping[str, tuple[float, float]]
-    counts: Mapping[str, tuple[float, float]]
+    intervals: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    counts: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """The numerator and denominator of each rate; effective sizes under weights or repeated identifiers."""
-    z: float
+    z: float = nan
     p_value: float
-    """For equal selection rates, before correction."""
+    """For equal selection rates or mean amounts, before correction."""
     adjusted_p_values: Mapping[str, float]
     verdict: str
-    """A disparity if any of ``verdicts`` is; within the limit if all are, the unfavourable ratios' aside."""
+    """A disparity if any of ``verdicts`` is; within the limit if all are, the unfavourable ratios and stages aside."""
     verdicts: Mapping[str, str]
     reasons: Mapping[str, str]
     """For each measure that has not enough evidence, why."""
     label_coverage: Mapping[str, float] | None = None
     """The share of favourable and of unfavourable decisions that have a label."""
     score: Mapping[str, Any] | None = None
+    """The mean and its standardised difference; with a label, the AUC and calibration."""
+    amount: Mapping[str, Any] | None = None
+    """The mean and quartiles, and their gaps: the group's less the reference's, in the amount's own units."""
     control: Mapping[str, Any] | None = None
+    """The like-for-like ratios or gap, or why it is ``undefined``, and what each control ``explained``."""
+    stages: tuple[Mapping[str, Any], ...] = ()
+    """For each stage after the first: its pass rate, its own and the cumulative impact ratio, and the shortfall."""
+    worst_stage: str | None = None
+    """The stage with the greatest shortfall, in people."""
+    drivers: Mapping[str, float] | None = None
+    """Each column's part in the gap in mean raw score. They sum to it."""
+    driver_details: Mapping[str, Any] | None = None
+    """That ``gap``, each part's interval, and the rows that were explained."""
     excludable: bool | None = None
     """Under Local Law 144, whether the category is under 2% of the data."""
 
     def record(self) -> dict[str, Any]:
-        record = {name: getattr(self, name) for name in (*_FIGURES, "p_value", "verdict")}
+        """Return the figures as one flat row."""
+        names = ("rows", "reference", *(() if self.amount else _RATES), "p_value", "verdict")
+        record = _flat({**{name: getattr(self, name) for name in names}, "intervals": self.intervals})
         record |= {f"{name}_gap": gap for name, gap in self.gaps.items()}
-        for details, prefix in ((self.score, "score_"), (self.control, "")):
-            record |= {prefix + name: v for name, v in (details or {}).items() if name in _FLAT_DETAILS}
-        for name, (low, high) in {**self.intervals, **(self.control or {}).get("intervals", {})}.items():
-            record |= {f"{name}_low": low, f"{name}_high": high}
+        record |= _flat(self.amount or {}) | _flat(self.score or {}, "score_") | _flat(self.control or {}, "adjusted_")
+        record |= {f"explained_by_{name}": part for name, part in (self.control or {}).get("explained", {}).items()}
+        for stage in self.stages:
+            record |= _flat({name: each for name, each in stage.items() if name != "stage"}, f"{stage['stage']}_")
         record |= {f"{name}_verdict": verdict for name, verdict in self.verdicts.items()}
         return record if self.excludable is None else {**record, "excludable": self.excludable}
+
+
+def _flat(figures: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    def titled(name: str) -> str:
+        return name if name in _UNPREFIXED else prefix + name
+
+    flat = {titled(name): figure for name, figure in figures.items() if not isinstance(figure, Mapping)}
+    for name, (low, high) in figures.get("intervals", {}).items():
+        flat |= {f"{titled(name)}_low": low, f"{titled(name)}_high": high}
+    return flat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,6 +137,8 @@ def findings_of(measure: str, ruling: Ruling, groups: Sequence[GroupAudit], at: 
 
 @dataclass(frozen=True, kw_only=True)
 class GroupTable(Record):
+    """The groups that some columns form."""
+
     by: tuple[str, ...]
     within: tuple[str, ...]
     """The leading columns of ``by`` that are a breakdown. Each of their combinations has its own reference."""
@@ -139,6 +165,8 @@ class GroupTable(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Proxy(Record):
+    """A feature that can stand in for a protected column."""
+
     protected: str
     feature: str
     strength: float
@@ -162,6 +190,7 @@ class Subgroup(Record):
     others_rate: float
     ratio: float
     interval: tuple[float, float]
+    unfavorable_ratio: float
     adjusted_p_value: float
 
     @property
@@ -181,10 +210,12 @@ class Subgroup(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Audit(Result):
+    """The groups' figures and verdicts, with a table for each protected column and each intersection."""
+
     kind: ClassVar[str] = "audit"
 
     audited: Mapping[str, Any]
-    """The ``role`` (decision, score or label) and ``column``; for a score, how it was cut."""
+    """The ``role`` (decision, score, amount or label) and ``column``; for a score, how it was cut."""
     verdict: str
     limits: Mapping[str, float]
     tables: tuple[GroupTable, ...]
@@ -197,13 +228,19 @@ class Audit(Result):
     """For each measure, the worst treated first."""
     features: tuple[str, ...] = ()
     left_out: Mapping[str, str] = field(default_factory=dict)
+    drivers: Mapping[str, Any] | None = None
+    """How the groups' drivers were found, and each column's part in the model's accuracy."""
     ll144: Mapping[str, Any] | None = None
+    """The public summary under Local Law 144."""
+    pay_gap: Mapping[str, Any] | None = None
+    """The indicators of the EU's directive. A gap there is men's pay less women's, as a share of men's."""
 
     @property
     def disparities(self) -> list[Finding]:
         """All that stands behind a headline of disparity: those of every table, then the subgroups."""
         tabled = [finding for table in self.tables for finding in table.disparities]
-        return tabled + [subgroup.finding for subgroup in self.subgroups]
+        # A subgroup with no conditions is a whole group, which the tables speak for if they show anything.
+        return tabled + [each.finding for each in self.subgroups if each.conditions or not tabled]
 
     def records(self) -> list[dict[str, Any]]:
         return [

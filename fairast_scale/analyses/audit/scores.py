@@ -7,23 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from fairast_connectors.aggregation import Bins, Linear, Number, Product, Term, Value
-from fairast_connectors.runtime.errors import InputError
+from fairast_connectors.aggregation import Bins, Linear, Product, Term, Value
 from fairast_connectors.table import Snapshot
 from fairast_scale.aggregate.batch import By, bin_of
 from fairast_scale.aggregate.quantiles import QuantileSketch
 from fairast_scale.aggregate.sums import Grouped, SumBy
 from fairast_scale.analyses.audit.counts import Counts
 from fairast_scale.analyses.audit.grouping import Grouping
+from fairast_scale.analyses.audit.topic import Topic, Untested
+from fairast_scale.analyses.audit.weighting import Weighting
 from fairast_scale.arrays import Codes, Floats, divide
 from fairast_scale.schema.cells import sum_by
 from fairast_scale.schema.groups import Groups
 from fairast_scale.schema.outcomes import FAVORABLE, Outcome
+from fairast_scale.schema.scores import check_score_direction
 from fairast_scale.schema.values import numbers
+from fairast_scale.stats.means import Means
 
 BANDS = 10
-REVERSED_AUC = 0.4
-"""A score that is merely useless stays above this."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,9 @@ class _Totals:
 class _ScoreSums(SumBy):
     """The answer is `_Totals`."""
 
-    def __init__(self, sketch: QuantileSketch, groups: Groups, label: Outcome | None, weight: Number | None) -> None:
-        self.score, self.groups, self.label, self.weight = sketch.number, groups, label, weight
+    def __init__(self, sketch: QuantileSketch, groups: Groups, label: Outcome | None, weighting: Weighting) -> None:
+        self.score, self.groups, self.label, self.weighting = sketch.number, groups, label, weighting
+        weight = weighting.number
         self.probabilities = bool(sketch.least[0] >= 0 and sketch.greatest[-1] <= 1)
         self.bands = np.linspace(0, 1, BANDS + 1)[1:] if self.probabilities else _band_tops(sketch)
         self.bins = sketch.key(len(groups))
@@ -67,7 +69,7 @@ class _ScoreSums(SumBy):
 
     def finalize(self, combined: Grouped) -> _Totals:
         scores, n_groups = numbers(combined.keys, self.score.column, self.score.missing), len(self.groups)
-        weight = combined.sums[:, 3] if self.weight else combined.rows
+        weight = combined.sums[:, 3] if self.weighting.number else combined.rows
         usable = np.isfinite(scores) & (weight > 0)
         keys, scores, weight = combined.keys.filter(usable), scores[usable], weight[usable]
         group, (first, second, total) = self.groups.encode(keys).astype(np.intp), combined.sums[usable, :3].T
@@ -84,7 +86,8 @@ class _ScoreSums(SumBy):
             (2 * group + favorable) * len(bins) + ranks, weight * labelled, 2 * n_groups * len(bins)
         )
         band = group * len(self.bands) + np.searchsorted(self.bands, scores)
-        amounts = np.column_stack([combined.rows[usable], weight, weight * favorable, total])
+        people = weight if self.weighting.counted else combined.rows[usable]
+        amounts = np.column_stack([people, weight, weight * favorable, total])
         bands = sum_by(band[labelled], amounts[labelled], n_groups * len(self.bands))
         return _Totals(moments, histogram.reshape(n_groups, 2, -1).astype(float), bands.reshape(n_groups, -1, 4))
 
@@ -108,47 +111,36 @@ class Scores:
         snapshot: Snapshot,
         sketch: QuantileSketch,
         counts: Counts,
-        finest: Grouping,
-        weight: Number | None,
+        finest: Groups,
+        weighting: Weighting,
         lower_is_better: bool,
     ) -> None:
-        self.plan = _ScoreSums(sketch, finest.groups, counts.label, weight)
-        self._finest, self._labelled, self._lower_is_better = finest, counts.label is not None, lower_is_better
+        self.plan = _ScoreSums(sketch, finest, counts.label, weighting)
+        self._labelled, self._lower_is_better = counts.label is not None, lower_is_better
         self._totals: _Totals = self.plan.run(snapshot, "Scoring")
+        if self._labelled:
+            rarer = min(counts.total.error_rate(name).size.item() for name in ("tpr", "fpr"))
+            auc, error = self._auc(self._totals.regroup(np.zeros(len(finest), np.intp), 1)).values()
+            check_score_direction(sketch.number.column, auc.item(), rarer, lower_is_better, error.item())
 
-    def of(self, grouping: Grouping) -> dict[str, Any]:
+    def of(self, grouping: Grouping) -> Topic:
         """Return the figures for each group of a table. Those that need the truth come with a label only."""
-        group = np.zeros(len(self._finest.groups), np.intp)
-        group[self._finest.cell_group] = grouping.cell_group
-        totals = self._totals.regroup(group, len(grouping.groups))
+        totals = self._totals.regroup(grouping.coarser, len(grouping.groups))
         figures = self._means(totals, grouping)
-        return {**figures, **self._auc(totals), **self._calibration(totals)} if self._labelled else figures
-
-    def check_direction(self, counts: Counts) -> None:
-        """Refuse a score that the labels show to run the other way, since its audit would blame the wrong groups."""
-        total = counts.total
-        rarer = min(total.error_rate(name).size.item() for name in ("tpr", "fpr"))
-        if not rarer:
-            return
-        figures = self._auc(self._totals.regroup(np.zeros(len(self._finest.groups), np.intp), 1))
-        auc, error = figures["auc"].item(), figures["auc_error_bound"].item()
-        # An AUC's standard error is at most 0.5 / √(the rarer class). Three of them rule out chance.
-        if auc + error < min(REVERSED_AUC, 0.5 - 1.5 / np.sqrt(rarer)):
-            side, remedy = ("lower", "Drop") if self._lower_is_better else ("higher", "Pass")
-            raise InputError(
-                f"Score {self.plan.score.column!r} runs the wrong way: {side} scores count as favourable, but go with "
-                f"unfavourable labels (AUC {auc:.2f}). {remedy} --lower-is-better, or check --favorable. "
-                "If the score really was used this way, audit it without --label."
-            )
+        if self._labelled:
+            figures |= self._auc(totals) | self._calibration(totals)
+        return Untested({"score": figures})
 
     def _means(self, totals: _Totals, grouping: Grouping) -> dict[str, Any]:
         """The standardised difference is Cohen's d, over the pooled standard deviation."""
         weight, first, second = totals.moments.T
-        mean, size, other = divide(first, weight), grouping.sums.selection.size, grouping.reference
-        squares = np.maximum(divide(second, weight) - mean**2, 0) * size
-        pooled = np.sqrt(divide(squares + squares[other], np.maximum(size + size[other] - 2, 0)))
-        difference = np.where(other >= 0, divide(mean - mean[other], pooled), np.nan)
-        return {"mean": mean + self.plan.centre, "standardized_mean_difference": difference}
+        mean, other = divide(first, weight), grouping.comparisons.reference
+        means = Means(mean, np.maximum(divide(second, weight) - mean**2, 0), grouping.size)
+        difference = divide(mean - mean[other], np.sqrt(means.pooled(np.arange(len(mean)), other)))
+        return {
+            "mean": mean + self.plan.centre,
+            "standardized_mean_difference": np.where(other >= 0, difference, np.nan),
+        }
 
     def _auc(self, totals: _Totals) -> dict[str, Any]:
         """Pairs in one bin count half, so the AUC is off by at most half their share."""

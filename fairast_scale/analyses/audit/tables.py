@@ -9,24 +9,12 @@ from typing import Any
 import numpy as np
 
 from fairast_scale.analyses.audit.grouping import Grouping
-from fairast_scale.analyses.audit.rates import ErrorRates, SelectionRates
 from fairast_scale.analyses.audit.result import GroupAudit, GroupTable, findings_of
 from fairast_scale.analyses.audit.topic import Columns, Topic
 from fairast_scale.stats.verdicts import DISPARITY, overall
 
 
-def build_table(
-    grouping: Grouping, labelled: bool, n_tables: int, limits: Mapping[str, float], extras: Columns
-) -> GroupTable:
-    topics: list[Topic] = [SelectionRates(grouping.sums.selection)]
-    if labelled:
-        topics.append(ErrorRates(grouping.sums))
-    return judge_table(grouping, topics, n_tables, limits, extras)
-
-
-def judge_table(
-    grouping: Grouping, topics: Sequence[Topic], n_tables: int, limits: Mapping[str, float], extras: Columns
-) -> GroupTable:
+def judge_table(grouping: Grouping, topics: Sequence[Topic], n_tables: int, limits: Mapping[str, float]) -> GroupTable:
     """The tables of an audit share its 5% chance of a false alarm equally, as do the tests within a table."""
     n_tests = sum(topic.count_tests(grouping.comparisons) for topic in topics)
     comparisons = replace(grouping.comparisons, correction=max(1, n_tests) * n_tables)
@@ -42,7 +30,6 @@ def judge_table(
         "large_enough": comparisons.large_enough,
         "verdicts": {name: ruling.verdict for name, ruling in rulings.items()},
         "reasons": {name: ruling.reason for name, ruling in rulings.items()},
-        **extras,
     }
     for each in figures:
         for name, column in each.columns.items():

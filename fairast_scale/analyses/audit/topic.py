@@ -44,6 +44,19 @@ class Topic(Protocol):
         """``both_ways`` marks the groups that a limit also keeps from standing far above a named reference."""
 
 
+@dataclass(frozen=True)
+class Untested:
+    """A topic that only describes."""
+
+    columns: Columns
+
+    def count_tests(self, comparisons: MultipleComparisons) -> int:
+        return 0
+
+    def figures(self, comparisons: MultipleComparisons, limits: Mapping[str, float], both_ways: Flags) -> Figures:
+        return Figures(self.columns)
+
+
 def finite(values: Floats) -> Floats:
     """A result shows an unbounded figure as undefined."""
     return np.where(np.isinf(values), np.nan, values)

@@ -5,7 +5,8 @@ It is public, so it names neither the source nor the settings, and shows no prox
 
 from collections.abc import Iterator
 
-from fairast_scale.analyses.audit.layout.tables import Entry, heading, value_name
+from fairast_scale.analyses.audit.layout.common import Entry, heading, plural, value_name
+from fairast_scale.analyses.audit.presets import LEAST_PUBLISHED
 from fairast_scale.report.document import (
     Block,
     Bullets,
@@ -19,6 +20,9 @@ from fairast_scale.report.document import (
     percent,
 )
 from fairast_scale.schema.groups import group_name
+
+FOUR_FIFTHS = 0.8
+"""The rule sets no pass mark, but readers look for this one, so no ratio is rounded onto it."""
 
 _FACTS = {
     "audit_date": "Date of the bias audit",
@@ -59,64 +63,63 @@ def lay_out(result: Entry) -> Document:
         list(_findings(result)),
         [
             Section("The audit", [Grid(("Item", "Value"), rows, labels=2)]),
-            *(_section(table, result) for table in result["tables"]),
+            *(_section(table, result) for table in facts["tables"]),
             notes,
             Section("Method", [Bullets([*rules, f"Computed with {versions}."])], detail=True),
         ],
     )
 
 
-def _known(table: Entry, group: Entry) -> bool:
-    return all(group["values"][column] is not None for column in table["by"][len(table["within"]) :])
-
-
 def _findings(result: Entry) -> Iterator[str]:
     facts = result["ll144"]
-    rated = [group for table in result["tables"] for group in table["groups"] if group["impact_ratio"] is not None]
-    if lowest := min(rated, key=lambda group: group["impact_ratio"], default=None):
+    rated = [each for table in facts["tables"] for each in table["categories"] if each["impact_ratio"] is not None]
+    if lowest := min(rated, key=lambda each: each["impact_ratio"], default=None):
         yield (
-            f"The lowest impact ratio is {number(lowest['impact_ratio'], 2)}, for {group_name(lowest['values'])} "
-            f"({lowest['rows']:,} individuals, with a {facts['rate']} of {percent(lowest['selection_rate'])})."
+            f"The lowest impact ratio is {number(lowest['impact_ratio'], 2, FOUR_FIFTHS)}, for "
+            f"{group_name(lowest['values'])} "
+            f"({lowest['individuals']:,} individuals, with a {facts['rate']} of {percent(lowest['rate'])})."
         )
     else:
-        yield f"No impact ratio can be calculated, because no category has a {facts['rate']} above 0."
+        yield f"No impact ratio can be calculated, because no category that can be shown has a {facts['rate']} above 0."
     yield "These tables are a bias audit under the law only if an independent auditor conducts it."
+    if facts["withheld"]:
+        yield (
+            f"The outcomes of {plural(facts['withheld'], 'individual')} in categories under {LEAST_PUBLISHED} people "
+            "are "
+            "held back. No rate counts them, so that none can be worked out from the other tables."
+        )
     if facts["lacking"]:
         yield f"Not ready to publish. The summary still needs {'; '.join(facts['lacking'])}."
-    if facts["repeated_ids"]:
-        yield (
-            f"{facts['repeated_ids']:,} rows repeat an identifier. The rule counts individuals, and these tables "
-            "count rows: keep one row for each person before publishing."
-        )
 
 
 def _section(table: Entry, result: Entry) -> Section:
     rate, excluding = result["ll144"]["rate"], result["settings"]["exclude_small"]
-    known = [group for group in table["groups"] if _known(table, group)]
-    unknown = sum(group["rows"] for group in table["groups"] if not _known(table, group))
 
-    def row(group: Entry) -> tuple[str, ...]:
-        excluded = group["excludable"] and excluding
+    def row(category: Entry) -> tuple[str, ...]:
+        excluded, shown = category["excludable"] and excluding, category["selected"] is not None
         remarks = {
-            "highest": group["reference"],
-            "under 2%": excluded,
-            "under 2%, excludable": group["excludable"] and not excluded,
+            "highest": category["highest"],
+            "under 2%": category["excludable"],
+            f"{category['withheld']:,} held back": category["withheld"] and shown,
         }
+        figures = [
+            number(category["selected"], 0),
+            percent(category["rate"]),
+            "excluded" if excluded else number(category["impact_ratio"], limit=FOUR_FIFTHS),
+        ]
         return (
-            *map(value_name, group["values"].values()),
-            f"{group['rows']:,}",
-            f"{round((group['selection_rate'] or 0) * group['rows']):,}",
-            percent(group["selection_rate"]),
-            "excluded" if excluded else number(group["impact_ratio"]),
+            *map(value_name, category["values"].values()),
+            f"{category['individuals']:,}",
+            *(figures if shown or not category["withheld"] else ["held back"] * len(figures)),
             "; ".join(remark for remark, applies in remarks.items() if applies),
         )
 
     counted = "Selected" if rate == "selection rate" else "Beyond the median"
     header = (*table["by"], "Individuals", counted, rate.capitalize(), "Impact ratio", "Remark")
-    marks = [Mark(group_name(g["values"]), g["selection_rate"], g["intervals"]["selection_rate"]) for g in known]
+    marks = [Mark(group_name(each["values"]), each["rate"]) for each in table["categories"] if each["rate"] is not None]
     blocks: list[Block] = [
-        Grid(header, [row(group) for group in known], labels=len(table["by"])),
-        f"Individuals not included because they fall within an unknown category: {unknown:,}.",
-        DotChart(f"{rate.capitalize()}, with its 95% interval", marks, shares=True),
+        Grid(header, [row(each) for each in table["categories"]], labels=len(table["by"])),
+        f"Individuals not included because they fall within an unknown category: {table['unknown']:,}.",
+        DotChart(rate.capitalize(), marks, shares=True),
     ]
     return Section(f"Results {heading(table)}", blocks)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from fairast_scale.arrays import Codes, Flags, Floats
 from fairast_scale.schema.features import Feature
 from fairast_scale.schema.levels import LevelReader, Levels
-from fairast_scale.schema.values import as_stored, numbers, value_type
+from fairast_scale.schema.values import as_stored, is_text, parse_times, read_numbers, value_type
 
 NUMBER_BINS = 20
 
@@ -46,36 +46,34 @@ class Coded:
 
     @classmethod
     def _of_numbers(cls, rows: pa.Table, reader: LevelReader) -> Coded:
-        values = numbers(rows, reader.column, reader.missing)
-        order = np.argsort(values, kind="stable")[: np.count_nonzero(~np.isnan(values))]
-        marks = order[np.arange(NUMBER_BINS) * len(order) // NUMBER_BINS] if len(order) else order
-        cells = rows[reader.column]
+        values, cells = read_numbers(rows, reader.column, reader.missing)[0], rows[reader.column]
+        if is_text(cells.type) and (parsed := parse_times(rows, reader.column, reader.missing)):
+            cells = parsed.values
+        present = np.sort(values)[: np.count_nonzero(~np.isnan(values))]
+        marks = present[np.arange(NUMBER_BINS) * len(present) // NUMBER_BINS] if len(present) else present
         timed = pa.types.is_temporal(value_type(cells.type))
-        starts, first = np.unique(values[marks] if timed else _rounded(values[marks]), return_index=True)
-        edges = [as_stored(start, cells.type) for start in starts[1:].tolist()]
-        codes = np.where(np.isnan(values), len(starts), np.searchsorted(edges, values, side="right"))
-        shown = cells.take(marks[first]).to_pylist() if timed else [f"{start:,.15g}" for start in starts]
+        starts = np.unique(marks if timed else _rounded(marks))
+        codes = np.zeros(len(values), np.int8)
+        for start in starts[1:].tolist():  # With so few edges, this is several times faster than a binary search.
+            codes += values >= as_stored(start, cells.type)
+        codes[np.isnan(values)] = len(starts)
+        shown = [cells[int(np.argmax(values == start))].as_py() if timed else f"{start:,.15g}" for start in starts]
         return cls(reader.column, codes, shown, ordered=True)
 
-    def sums(self, by_code: Floats) -> Floats:
-        """Turn sums [code, ...] into sums [condition, ...].
+    @property
+    def known(self) -> Flags:
+        return np.asarray(self.codes < len(self.values))
+
+    @property
+    def spans(self) -> Codes:
+        """[condition] -> the first code that meets it, and one past the last.
 
         The conditions are each code; for a number, being from each range up, missing, then being below each range.
         """
+        missing, code = len(self.values), np.arange(len(self.values) + 1)
         if not self.ordered:
-            return by_code
-        known = by_code[:-1]
-        below = known.cumsum(axis=0) - known
-        return np.concatenate([known.sum(axis=0) - below, by_code[-1:], below])
-
-    def meets(self, condition: int) -> Flags:
-        return np.asarray(self._codes_meeting(condition)[self.codes])
-
-    def _codes_meeting(self, condition: int) -> Flags:
-        code, missing = np.arange(len(self.values) + 1), len(self.values)
-        if not self.ordered or condition == missing:
-            return np.asarray(code == condition)
-        return (code >= condition) & (code < missing) if condition < missing else code < condition - missing - 1
+            return np.column_stack([code, code + 1])
+        return np.column_stack([[*code, *[0] * missing], [*[missing] * missing, missing + 1, *code[:-1]]])
 
     def describe(self, condition: int) -> str:
         missing = len(self.values)
@@ -86,6 +84,41 @@ class Coded:
         if condition < missing:
             return f"{self.column} >= {self.values[condition]}" if condition else f"{self.column} is not missing"
         return f"{self.column} < {self.values[condition - missing - 1]}"
+
+
+class Conditions:
+    """Every condition on some columns, numbered through. The columns' codes are too, so one count serves them all."""
+
+    def __init__(self, columns: Sequence[Coded]) -> None:
+        self.columns, spans = columns, [each.spans for each in columns]
+        self._offsets = np.cumsum([0, *(len(each.values) + 1 for each in columns)])
+        self.column: Codes = np.repeat(np.arange(len(columns)), [len(each) for each in spans])
+        """[condition] -> its column."""
+        self._start, self._stop = np.concatenate(spans).T + self._offsets[self.column]
+        self._codes = np.empty((len(columns[0].codes), len(columns)), np.min_scalar_type(self._offsets[-1]))
+        for at, each in enumerate(columns):
+            self._codes[:, at] = each.codes + self._offsets[at]
+
+    def add_up(self, rows: Codes, weights: Floats | None = None) -> Floats:
+        """Add up the rows that meet each condition and, last, all of them."""
+        repeated = None if weights is None else weights.repeat(len(self.columns))
+        by_code = np.bincount(self._codes.take(rows, axis=0).ravel(), repeated, self._offsets[-1])
+        below = np.concatenate([[0.0], by_code.cumsum()])
+        return np.append(below[self._stop] - below[self._start], below[self._offsets[1]])
+
+    def meets(self, condition: int, rows: Codes | slice) -> Flags:
+        column = self.column[condition]
+        codes, offset = self.columns[column].codes[rows], self._offsets[column]
+        return np.asarray((codes >= self._start[condition] - offset) & (codes < self._stop[condition] - offset))
+
+    def excluded_by(self, condition: int) -> Flags:
+        """Mark the conditions on the same column that no row can meet along with this one."""
+        apart = (self._stop <= self._start[condition]) | (self._start >= self._stop[condition])
+        return np.asarray(apart & (self.column == self.column[condition]))
+
+    def describe(self, condition: int) -> str:
+        column = self.column[condition]
+        return self.columns[column].describe(condition - int(np.searchsorted(self.column, column)))
 
 
 def _rounded(starts: Floats) -> Floats:

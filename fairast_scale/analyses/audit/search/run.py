@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fairast_connectors.table import Snapshot, Table
+from fairast_connectors.table import Table
 from fairast_scale.aggregate.columns import TableStats, summarise_table
-from fairast_scale.aggregate.counts import number_in, read_weights
 from fairast_scale.aggregate.repeats import Identifier
-from fairast_scale.aggregate.sample import held, sample_rows
-from fairast_scale.aggregate.sums import null_as_zero
+from fairast_scale.aggregate.sample import held
 from fairast_scale.analyses.audit.counts import Counts
-from fairast_scale.analyses.audit.options import IMPACT_RATIO, AuditOptions
-from fairast_scale.analyses.audit.result import Proxy, Subgroup
-from fairast_scale.analyses.audit.search.conditions import Coded
+from fairast_scale.analyses.audit.options import AuditOptions
+from fairast_scale.analyses.audit.result import Proxy
+from fairast_scale.analyses.audit.search.conditions import Coded, Conditions
 from fairast_scale.analyses.audit.search.subgroups import SubgroupSearch
-from fairast_scale.arrays import Flags
+from fairast_scale.analyses.audit.weighting import Weighting
+from fairast_scale.arrays import Flags, Floats
 from fairast_scale.schema.features import Feature
 from fairast_scale.schema.hashing import hash_identifiers, uniform
 from fairast_scale.schema.levels import LevelReader
@@ -36,40 +36,61 @@ _HALVES = 1
 """The purpose of the draw that splits the sample."""
 
 
-def search(
-    table: Table, snapshot: Snapshot, spec: Spec, options: AuditOptions, counts: Counts
-) -> tuple[dict[str, Any], list[str]]:
-    """Return the fields of `Audit` that the searches fill, and notes."""
-    total = int(counts.cells.rows.sum())
-    if total < LEAST_ROWS:
-        return {}, [f"Proxies and subgroups were not searched for, as that takes {LEAST_ROWS} rows."]
-    size = min(options.search_rows, SAMPLE_CELLS // len(snapshot.schema))
-    rows = sample_rows(table, snapshot, total, size, options.seed)
-    summary = summarise_table(held(rows), spec, rows.column_names, spec.protected[:1])
-    outcomes = {options.decision: "decision", options.score: "score", options.weight: "weight"}
-    roles = Roles.assign(table, spec, summary.columns, summary.rows, outcomes)
+@dataclass(frozen=True)
+class SearchSample:
+    rows: pa.Table
+    """One for each person."""
+    roles: Roles
+    features: Sequence[Feature]
+
+    @classmethod
+    def of(cls, table: Table, rows: pa.Table, spec: Spec, options: AuditOptions) -> SearchSample | None:
+        """Return None if the rows are too few to search."""
+        if (weighting := Weighting.of(spec, options)).counted:
+            rows = _as_people(rows, weighting.read(rows), options.search_rows, options.seed)
+        if len(rows) < LEAST_ROWS:
+            return None
+        summary = summarise_table(held(rows), spec, rows.column_names, spec.protected[:1])
+        outcomes = {
+            options.decision: "decision",
+            options.score: "score",
+            options.weight: "weight",
+            options.count: "count",
+        }
+        roles = Roles.assign(table, spec, summary.columns, summary.rows, outcomes)
+        return cls(rows, roles, [_feature(column, spec, roles, summary) for column in roles.features])
+
+
+def search(sample: SearchSample, spec: Spec, options: AuditOptions, counts: Counts) -> dict[str, Any]:
+    """Return the fields of `Audit` that the searches fill."""
+    rows, weighting = sample.rows, Weighting.of(spec, options)
     protected = [Coded.of_levels(rows, counts.cells.column(column)[0]) for column in spec.protected]
-    features = [Coded.of_feature(rows, _feature(column, spec, roles, summary)) for column in roles.features]
-    decision = counts.decision.encode(rows)
-    weights = (
-        null_as_zero(read_weights(rows, number_in(options.weight, spec))) if options.weight else np.ones(len(rows))
-    )
-    usable = (decision >= 0) & (weights > 0)
+    features = [Coded.of_feature(rows, feature) for feature in sample.features]
+    decision, weights = counts.decision.encode(rows), weighting.read(rows) if weighting.sampled else None
+    usable = (decision >= 0) & (weights is None or weights > 0)
     halves = _first_half(rows, spec.id, options.seed)
     copies = Identifier.of(spec.id, spec).copies(rows) if spec.id else np.ones(len(rows), np.int64)
-    searching = SubgroupSearch(protected, features, decision == FAVORABLE, weights, halves, copies)
-    subgroups: list[Subgroup] = searching.run(usable, "selection_rate", options.limits[IMPACT_RATIO])
+    conditions = Conditions([*protected, *features])
+    searching = SubgroupSearch(conditions, len(protected), decision == FAVORABLE, weights, halves, copies)
+    subgroups = searching.run(usable, "selection_rate", options.limits)
     if counts.label and counts.total.well_labelled.all():
-        subgroups += searching.run(usable & (counts.label.encode(rows) == FAVORABLE), "tpr", options.limits["tpr"])
-    found = {
+        subgroups += searching.run(usable & (counts.label.encode(rows) == FAVORABLE), "tpr", options.limits)
+    return {
         "searched_rows": len(rows),
         "proxies": [proxy for each in protected for proxy in _proxies(each, features)],
         "subgroups": subgroups,
-        "features": roles.features,
-        "left_out": roles.left_out,
+        "features": sample.roles.features,
+        "left_out": sample.roles.left_out,
     }
-    sampled = f"Proxies and subgroups come from a sample of {len(rows):,} rows. --no-search skips drawing it."
-    return found, [sampled] if len(rows) < total else []
+
+
+def _as_people(rows: pa.Table, people: Floats, most: int, seed: int) -> pa.Table:
+    """Draw from rows of counts a sample that has one row for each person."""
+    ends = np.cumsum(people.astype(np.int64))
+    chosen = np.random.default_rng(seed).choice(
+        ends[-1], min(most, SAMPLE_CELLS // rows.num_columns, ends[-1]), replace=False
+    )
+    return rows.take(np.searchsorted(ends, np.sort(chosen), side="right"))
 
 
 def _feature(column: str, spec: Spec, roles: Roles, summary: TableStats) -> Feature:
@@ -84,7 +105,7 @@ def _first_half(rows: pa.Table, identifier: str | None, seed: int) -> Flags:
 
 
 def _proxies(protected: Coded, features: Sequence[Coded]) -> list[Proxy]:
-    known = protected.codes < len(protected.values)
+    known = protected.known
     if len(np.unique(protected.codes[known])) < 2:
         return []
     strengths = {each.column: proxy_strength(each.codes[known], protected.codes[known]) for each in features}

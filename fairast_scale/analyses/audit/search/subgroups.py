@@ -5,22 +5,25 @@ Comparing within the same conditions keeps the search from merely rediscovering 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
 
+from fairast_scale.analyses.audit.options import IMPACT_RATIO, UNFAVORABLE_RATIO
 from fairast_scale.analyses.audit.result import Subgroup
-from fairast_scale.analyses.audit.search.conditions import Coded
-from fairast_scale.arrays import Codes, Flags, Floats, divide
-from fairast_scale.stats.inference import ALPHA, Proportions, p_value, ratio_interval
+from fairast_scale.analyses.audit.search.conditions import Coded, Conditions
+from fairast_scale.arrays import Codes, Flags, Floats
+from fairast_scale.stats.inference import ALPHA, Proportions, compare_by_ratio
+from fairast_scale.stats.verdicts import Range
 
 MOST_GROUPS = 24
 MOST_CONDITIONS = 3
 MOST_REPORTED = 5
 LEAST_ROWS = 20
-"""On each side of a grouping, in the half that is searched."""
+"""On each side of a comparison, in the half that is searched."""
 CONFIRMATION_ALPHA = 0.005
 """For each measure. It is strict, so that the search adds little to the audit's chance of a false alarm."""
 CAUTION = 3.0
@@ -31,148 +34,186 @@ LEAST_GAIN = 1.15
 
 @dataclass(frozen=True)
 class _Candidate:
-    protected: Coded
+    protected: int
     level: int
-    conditions: tuple[tuple[Coded, int], ...]
+    conditions: tuple[int, ...]
     priority: float
 
-    def context(self) -> Flags:
-        met = np.ones(len(self.protected.codes), bool)
-        for feature, condition in self.conditions:
-            met &= feature.meets(condition)
-        return met
 
-    @property
-    def member(self) -> Flags:
-        return np.asarray(self.protected.codes == self.level)
+@dataclass(frozen=True)
+class _Splits:
+    """What each condition would make of some rows."""
+
+    z: Floats
+    """For the gap where it holds being the wider; 0 if untestable."""
+    priority: Floats
+
+    @cached_property
+    def significant(self) -> Flags:
+        return np.asarray(self.z > -ndtri(ALPHA / MOST_GROUPS / max(1, int(np.count_nonzero(self.z)))))
 
 
 @dataclass(frozen=True)
 class SubgroupSearch:
-    protected: Sequence[Coded]
-    features: Sequence[Coded]
+    conditions: Conditions
+    """On the protected columns, which come first, and on the features."""
+    n_protected: int
     selected: Flags
-    weights: Floats
+    weights: Floats | None
     first_half: Flags
     copies: Codes
     """The rows that each row's person has in the sample."""
 
-    def run(self, rows: Flags, measure: str, limit: float) -> list[Subgroup]:
-        """Search the given rows. ``limit`` bounds the ratio of selection rates, or the gap in another rate."""
+    def run(self, rows: Flags, measure: str, limits: Mapping[str, float]) -> list[Subgroup]:
+        """Search the given rows, for ``selection_rate`` or, among those with a favourable label, ``tpr``."""
         searched, fresh = rows & self.first_half, rows & ~self.first_half
-        grown = [self._grow(feature, level, searched) for feature, level in self._largest_groups(searched)]
-        finalists = _distinct(sorted((each for each in grown if each.priority > 0), key=lambda each: -each.priority))
-        checked = [self._check(each, fresh, measure, len(finalists)) for each in finalists]
-        return [
-            each
-            for each in checked
-            if each.adjusted_p_value < CONFIRMATION_ALPHA
-            and (each.ratio < limit if measure == "selection_rate" else each.others_rate - each.rate > limit)
+        grown = [
+            each for at, levels in self._largest_groups(searched).items() for each in self._grow(at, levels, searched)
         ]
+        finalists = self._distinct(
+            sorted((each for each in grown if each.priority > 0), key=lambda each: -each.priority)
+        )
+        checked = [self._check(each, fresh, measure, len(finalists)) for each in finalists]
+        return [each for each in checked if each.adjusted_p_value < CONFIRMATION_ALPHA and _is_past(each, limits)]
 
-    def _largest_groups(self, rows: Flags) -> list[tuple[Coded, int]]:
+    def _largest_groups(self, rows: Flags) -> dict[int, list[int]]:
         sized = [
-            (size, feature, level)
-            for feature in self.protected
-            for level, size in enumerate(np.bincount(feature.codes[rows])[: len(feature.values)])
+            (-size, at, level)
+            for at, column in enumerate(self.conditions.columns[: self.n_protected])
+            for level, size in enumerate(np.bincount(column.codes[rows])[: len(column.values)])
             if size >= LEAST_ROWS
         ]
-        return [(feature, level) for _, feature, level in sorted(sized, key=lambda each: -each[0])[:MOST_GROUPS]]
+        levels: dict[int, list[int]] = {}
+        for _, at, level in sorted(sized)[:MOST_GROUPS]:
+            levels.setdefault(at, []).append(level)
+        return levels
 
-    def _grow(self, protected: Coded, level: int, rows: Flags) -> _Candidate:
-        """Add conditions greedily, and keep them up to the last one that widened the gap significantly."""
-        side = 2 * (protected.codes == level) + self.selected
-        at = np.flatnonzero(rows & (protected.codes < len(protected.values)))
-        others = [each for each in (*self.protected, *self.features) if each is not protected]
-        path: tuple[tuple[Coded, int], ...] = ()
-        best = _Candidate(protected, level, path, self._priority(side, at))
-        while others and len(path) < MOST_CONDITIONS:
-            conditions, z = _widening(others, at, side[at], self.weights[at])
-            if z.max() <= 0:
+    def _grow(self, protected: int, levels: Sequence[int], rows: Flags) -> list[_Candidate]:
+        """Start from the best condition, and from its siblings: equal totals can hide a gap in every grade."""
+        column: Coded = self.conditions.columns[protected]
+        at = np.flatnonzero(rows & column.known)
+        everyone, found = self._sums(at), []
+        for level in levels:
+            member = column.codes == level
+            # Adding up the smaller side is enough, as the other is what it leaves.
+            of_members = 2 * np.count_nonzero(member[at]) <= len(at)
+            some = self._sums(at[member[at] == of_members])
+            sums = np.stack([everyone - some, some] if of_members else [some, everyone - some], axis=1)
+            whole = _Candidate(protected, level, (), float(_priority(*_gaps(sums[-1:]))[0]))
+            splits = self._splits(sums, protected)
+            found += [self._extend(whole, splits, first, member, at) for first in self._starts(splits)] or [whole]
+        return found
+
+    def _starts(self, splits: _Splits) -> list[int]:
+        starts = [int(splits.z.argmax())] if splits.z.max() > 0 else []
+        free = splits.significant.copy()
+        while starts and len(starts) < MOST_REPORTED:
+            if not (free := free & self.conditions.excluded_by(starts[-1])).any():
                 break
-            feature, condition = others[conditions[z.argmax(), 0]], int(conditions[z.argmax(), 1])
-            path, at = (*path, (feature, condition)), at[feature.meets(condition)[at]]
-            significant = z.max() > -ndtri(ALPHA / MOST_GROUPS / np.count_nonzero(z))
-            if significant and (priority := self._priority(side, at)) > LEAST_GAIN * max(best.priority, 0):
-                best = _Candidate(protected, level, path, priority)
+            starts.append(int(np.where(free, splits.z, 0).argmax()))
+        return starts
+
+    def _extend(self, best: _Candidate, splits: _Splits, condition: int, member: Flags, at: Codes) -> _Candidate:
+        """Add conditions greedily, and keep them up to the last one that widened the gap significantly."""
+        path: tuple[int, ...] = ()
+        while splits.z[condition] > 0:
+            path = (*path, condition)
+            if splits.significant[condition] and splits.priority[condition] > LEAST_GAIN * max(best.priority, 0):
+                best = _Candidate(best.protected, best.level, path, float(splits.priority[condition]))
+            if len(path) == MOST_CONDITIONS:
+                break
+            at = at[self.conditions.meets(condition, at)]
+            sums = np.stack([self._sums(at[member[at] == side]) for side in (False, True)], axis=1)
+            splits = self._splits(sums, best.protected)
+            condition = int(splits.z.argmax())
         return best
 
-    def _priority(self, side: Codes, at: Codes) -> float:
-        gap, variance, ample = _gaps(_totals(side[at], self.weights[at]))
-        return float((gap - CAUTION * np.sqrt(variance))[0, 0]) if ample[0] else -np.inf
+    def _sums(self, at: Codes) -> Floats:
+        """Return [condition] -> the weight of the selected, the weight and its square. The last is of all the rows."""
+        selected = self.selected[at]
+        if self.weights is None:
+            hits, misses = self.conditions.add_up(at[selected]), self.conditions.add_up(at[~selected])
+            return np.column_stack([hits, hits + misses, hits + misses])
+        weights = self.weights[at]
+        return np.column_stack([self.conditions.add_up(at, each) for each in (weights * selected, weights, weights**2)])
+
+    def _splits(self, sums: Floats, protected: int) -> _Splits:
+        """Hold the gap where each condition is met against the gap elsewhere, and against that in all these rows.
+
+        Each z is the lesser of two scales', since one handicap looks larger on either wherever rates are high or low.
+        """
+        inside, variance, ample = _gaps(sums)
+        outside, outside_variance, outside_ample = _gaps(np.maximum(sums[-1] - sums, 0))
+        against_rest = ((inside - outside) / np.sqrt(variance + outside_variance)).min(axis=0)
+        against_all = ((inside - inside[:, -1:]) / np.sqrt(variance + variance[:, -1:])).min(axis=0)
+        z = np.maximum(np.where(outside_ample, against_rest, 0), against_all)[:-1]
+        return _Splits(
+            np.where(ample[:-1] & (self.conditions.column != protected), z, 0), _priority(inside, variance, ample)
+        )
+
+    def _context(self, candidate: _Candidate) -> Flags:
+        met = self.conditions.columns[candidate.protected].known
+        for condition in candidate.conditions:
+            met = met & self.conditions.meets(condition, slice(None))
+        return met
+
+    def _member(self, candidate: _Candidate) -> Flags:
+        return np.asarray(self.conditions.columns[candidate.protected].codes == candidate.level)
+
+    def _distinct(self, candidates: Sequence[_Candidate]) -> list[_Candidate]:
+        """Drop each candidate whose members are mostly those of better ones."""
+        kept: list[_Candidate] = []
+        covered = np.zeros(len(self.selected), bool)
+        for candidate in candidates:
+            members = self._member(candidate) & self._context(candidate)
+            if len(kept) < MOST_REPORTED and 2 * np.count_nonzero(members & covered) < np.count_nonzero(members):
+                kept.append(candidate)
+                covered |= members
+        return kept
 
     def _check(self, candidate: _Candidate, rows: Flags, measure: str, n_checked: int) -> Subgroup:
-        protected = candidate.protected
-        at = np.flatnonzero(rows & candidate.context() & (protected.codes < len(protected.values)))
-        member = candidate.member[at]
-        side, weights = 2 * member + self.selected[at], self.weights[at]
-        sums = _totals(side, weights)
-        sums[..., 1] = np.bincount(side, weights**2 * self.copies[at], 4).reshape(2, 2)
-        rates = _rates(sums)
-        others, members = rates[:, 0], rates[:, 1]
-        low, high = ratio_interval(members, others)
+        at = np.flatnonzero(rows & self._context(candidate))
+        member, protected = self._member(candidate)[at], self.conditions.columns[candidate.protected]
+        weights = np.ones(len(at)) if self.weights is None else self.weights[at]
+        amounts = (weights * self.selected[at], weights, weights**2 * self.copies[at])
+        rates = Proportions.weighted(*(np.bincount(member, each, 2).astype(np.float64) for each in amounts))
+        pair = np.array([1]), np.array([0])
+        ratio, low, high, p = (each.item() for each in compare_by_ratio(rates, *pair))
         return Subgroup(
             values={protected.column: protected.values[candidate.level]},
-            conditions=tuple(feature.describe(condition) for feature, condition in candidate.conditions),
+            conditions=tuple(map(self.conditions.describe, candidate.conditions)),
             measure=measure,
             rows=int(member.sum()),
-            rate=members.rate.item(),
+            rate=rates.rate[1].item(),
             others_rows=int((~member).sum()),
-            others_rate=others.rate.item(),
-            ratio=divide(members.rate, others.rate).item(),
-            interval=(low.item(), high.item()),
-            adjusted_p_value=np.minimum(p_value(members, others) * n_checked, 1).item(),
+            others_rate=rates.rate[0].item(),
+            ratio=ratio,
+            interval=(low, high),
+            unfavorable_ratio=compare_by_ratio(rates.complement, *pair)[0].item(),
+            adjusted_p_value=float(np.minimum(p * n_checked, 1)),
         )
 
 
-def _sums(codes: Codes, n_codes: int, side: Codes, weights: Floats) -> Floats:
-    """Return [code, member, selected] -> the sums of w and w²."""
-    slot = 4 * codes + side
-    sums = [np.bincount(slot, each, 4 * n_codes) for each in (weights, weights**2)]
-    return np.stack(sums, axis=-1).reshape(n_codes, 2, 2, 2).astype(np.float64)
-
-
-def _totals(side: Codes, weights: Floats) -> Floats:
-    return _sums(np.zeros(len(side), np.intp), 1, side, weights)
-
-
-def _rates(sums: Floats) -> Proportions:
-    return Proportions.weighted(sums[..., 1, 0], sums[..., 0].sum(axis=-1), sums[..., 1].sum(axis=-1))
+def _is_past(subgroup: Subgroup, limits: Mapping[str, float]) -> bool:
+    if subgroup.measure == "tpr":
+        return bool(Range(most=limits["tpr"]).excludes(subgroup.others_rate - subgroup.rate))
+    impact, unfavorable = Range(least=limits[IMPACT_RATIO]), Range(most=limits[UNFAVORABLE_RATIO])
+    return bool(impact.excludes(subgroup.ratio) or unfavorable.excludes(subgroup.unfavorable_ratio))
 
 
 def _gaps(sums: Floats) -> tuple[Floats, Floats, Flags]:
-    """Return [scale, code] -> the others' rate less the members', its variance, and whether both sides have rows.
+    """Return [scale, condition] -> the others' rate less the members', its variance, and whether both sides have rows.
 
     The scales are the plain one and the logarithmic one. Two added rows keep a rate off 0 and 1 (Agresti and Caffo).
     """
-    rates = _rates(sums)
-    rate = (rates.hits + 1) / (rates.size + 2)
-    variance = rate * (1 - rate) / (rates.size + 2)
-    scaled, variances = np.stack([rate, np.log(rate)]), np.stack([variance, variance / rate**2])
-    return scaled[..., 0] - scaled[..., 1], variances.sum(axis=-1), np.asarray(rates.size.min(axis=1) >= LEAST_ROWS)
+    selected, weight, squared = sums.T
+    scale = weight / np.where(squared > 0, squared, 1)
+    size = weight * scale
+    rate = (selected * scale + 1).clip(max=size + 1) / (size + 2)
+    variance, logs = rate * (1 - rate) / (size + 2), np.log(rate)
+    variances = np.array([variance.sum(axis=0), (variance / rate**2).sum(axis=0)])
+    return np.array([rate[0] - rate[1], logs[0] - logs[1]]), variances, size.min(axis=0) >= LEAST_ROWS
 
 
-def _widening(features: Sequence[Coded], at: Codes, side: Codes, weights: Floats) -> tuple[Codes, Floats]:
-    """List each (feature, condition), and the z of the gap where it holds against the gap elsewhere; 0 if untestable.
-
-    That is the lesser of the two scales', since one handicap looks larger on either wherever rates are high or low.
-    """
-    pieces = [each.sums(_sums(each.codes[at], len(each.values) + 1, side, weights)) for each in features]
-    sums, sizes = np.concatenate(pieces), [len(piece) for piece in pieces]
-    conditions = np.column_stack([np.repeat(np.arange(len(sizes)), sizes), np.concatenate([*map(np.arange, sizes)])])
-    inside, inside_variance, inside_ample = _gaps(sums)
-    outside, outside_variance, outside_ample = _gaps(np.maximum(_totals(side, weights) - sums, 0))
-    z = (inside - outside) / np.sqrt(inside_variance + outside_variance)
-    return conditions, np.where(inside_ample & outside_ample, z.min(axis=0), 0)
-
-
-def _distinct(candidates: Sequence[_Candidate]) -> list[_Candidate]:
-    """Drop each candidate whose members are mostly those of better ones."""
-    kept: list[_Candidate] = []
-    covered: Flags | bool = False
-    for candidate in candidates:
-        members = candidate.member & candidate.context()
-        if len(kept) < MOST_REPORTED and 2 * (members & covered).sum() < members.sum():
-            kept.append(candidate)
-            covered = members | covered
-    return kept
+def _priority(gap: Floats, variance: Floats, ample: Flags) -> Floats:
+    return np.where(ample, gap[0] - CAUTION * np.sqrt(variance[0]), -np.inf)

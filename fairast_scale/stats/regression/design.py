@@ -1,0 +1,218 @@
+"""A design matrix that is never built, and the weighted sums that can be taken over it.
+
+Its columns are a constant, the numbers, the levels of each control's factor, and last the groups. No level is dropped.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from itertools import combinations, pairwise
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from fairast_scale.arrays import Codes, Flags, Floats
+
+DENSE_CELLS = 1_000_000
+"""Two factors with more combinations than this are cross-tabulated sparsely."""
+
+
+@dataclass(frozen=True)
+class DesignShape:
+    n_numbers: int
+    """With the constant, which is the first."""
+    factor_sizes: Sequence[int]
+    slices: Codes
+    """[group] -> the slice within which it is compared, in rising order."""
+
+    @property
+    def sizes(self) -> list[int]:
+        return [*self.factor_sizes, len(self.slices)]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Where each factor's coefficients lie, the groups' last."""
+        return [slice(start, stop) for start, stop in pairwise(np.cumsum([self.n_numbers, *self.sizes]).tolist())]
+
+    @property
+    def groups(self) -> slice:
+        return self.spans[-1]
+
+    @property
+    def n_slices(self) -> int:
+        return int(self.slices[-1]) + 1
+
+    def __len__(self) -> int:
+        return int(self.groups.stop)
+
+
+class Sum(Enum):
+    """What to add up, for a row weight u and a design row z."""
+
+    ALL = "Σ u"
+    GROUPS = "Σ u for each group"
+    LEVELS = "Σ u for each level"
+    TOTALS = "Σ u·z"
+    TOTALS_BY_SLICE = "Σ u·z for each slice"
+    PRODUCTS = "Σ u·z·z'"
+
+
+class Variables(Protocol):
+    """What a row weight is built from, with ``+``, ``-`` and ``*``: arrays for rows, and terms for a database."""
+
+    shape: DesignShape
+    y: Any
+    weight: Any
+    """0 for a row that is not used, as are the next two."""
+    squared_weight: Any
+    people: Any
+
+    def predictor(self, coefficients: Floats) -> Any:
+        """Return z·coefficients."""
+
+    def of_group(self, values: Floats) -> Any:
+        """Return the value for each row's group."""
+
+    def avoids(self, marked: Flags) -> Any:
+        """Return 1 for a row that has none of the marked levels, and otherwise 0."""
+
+    def logistic(self, logit: Any) -> Any: ...
+
+
+Request = Callable[[Variables], Iterable[tuple[str, Sum, Any]]]
+"""Names the sums that one pass must take, and gives the row weight of each."""
+
+
+@dataclass(frozen=True)
+class Gram:
+    """Σ u·z·z' in blocks."""
+
+    numbers: Floats
+    by_level: Sequence[Floats]
+    """For each factor, [number, level]."""
+    pairs: Sequence[Any]
+    """For each pair of factors, [level, level], dense or sparse."""
+
+    def __add__(self, other: Gram) -> Gram:
+        by_level = [mine + theirs for mine, theirs in zip(self.by_level, other.by_level, strict=True)]
+        pairs = [mine + theirs for mine, theirs in zip(self.pairs, other.pairs, strict=True)]
+        return Gram(self.numbers + other.numbers, by_level, pairs)
+
+    def matrix(self) -> Any:
+        size = 1 + len(self.by_level)
+        blocks: list[list[Any]] = [[None] * size for _ in range(size)]
+        blocks[0][0] = sparse.coo_array(self.numbers)
+        above = [((0, at), sums) for at, sums in enumerate(self.by_level, 1)]
+        for (row, column), block in [*above, *zip(combinations(range(1, size), 2), self.pairs, strict=True)]:
+            blocks[row][column] = sparse.coo_array(block)
+            blocks[column][row] = blocks[row][column].T
+        for at, sums in enumerate(self.by_level, 1):
+            blocks[at][at] = sparse.diags_array(sums[0])
+        return sparse.block_array(blocks, format="csr")
+
+
+@dataclass(frozen=True)
+class LevelCodes:
+    """The level in each factor of some rows, or of some cells of rows."""
+
+    shape: DesignShape
+    codes: Sequence[Codes]
+
+    def take(self, at: Codes) -> LevelCodes:
+        return LevelCodes(self.shape, [codes.take(at) for codes in self.codes])
+
+    def add_up(self, kind: Sum, weights: Floats) -> Any:
+        """Take one of the sums that involve no number."""
+        if kind is Sum.ALL:
+            return float(weights.sum())
+        return (
+            np.bincount(self.codes[-1], weights, len(self.shape.slices)) if kind is Sum.GROUPS else self.totals(weights)
+        )
+
+    def totals(self, weights: Floats, numbers: Any = 0.0) -> Floats:
+        """Return Σ u·z, given Σ u·x."""
+        totals = np.zeros(len(self.shape))
+        totals[: self.shape.n_numbers] = numbers
+        for span, codes in zip(self.shape.spans, self.codes, strict=True):
+            totals[span] = np.bincount(codes, weights, span.stop - span.start)
+        return totals
+
+    def totals_by_slice(self, weighted: Floats) -> Floats:
+        """Return [slice, term], given u·x as [number, row]."""
+        slices, n_slices = self.shape.slices[self.codes[-1]], self.shape.n_slices
+        numbers = np.column_stack([np.bincount(slices, column, n_slices) for column in weighted])
+        levels = [
+            np.bincount(slices * size + codes, weighted[0], n_slices * size).reshape(n_slices, size)
+            for size, codes in zip(self.shape.sizes, self.codes, strict=True)
+        ]
+        return np.hstack([numbers, *levels])
+
+    def gram(self, weighted: Floats, numbers: Floats) -> Gram:
+        """Return Σ u·z·z', given u·x as [number, row], and Σ u·x·x'."""
+        factors = list(zip(self.codes, self.shape.sizes, strict=True))
+        by_level = [
+            np.array([np.bincount(codes, column, size) for column in weighted], float) for codes, size in factors
+        ]
+        return Gram(numbers, by_level, [_cross(*pair, weighted[0]) for pair in combinations(factors, 2)])
+
+
+def _cross(first: tuple[Codes, int], second: tuple[Codes, int], weights: Floats) -> Any:
+    (rows, height), (columns, width) = first, second
+    if height * width > DENSE_CELLS:
+        return sparse.csr_array((weights, (rows, columns)), shape=(height, width))
+    return np.bincount(rows * width + columns, weights, height * width).reshape(height, width).astype(float, copy=False)
+
+
+@dataclass
+class DesignRows:
+    """`Variables` for rows in memory."""
+
+    shape: DesignShape
+    x: Floats
+    """[number, row], the constant first."""
+    levels: LevelCodes
+    y: Any
+    weight: Any
+    squared_weight: Any
+    people: Any
+
+    def predictor(self, coefficients: Floats) -> Any:
+        """With several columns of coefficients, the result has as many."""
+        total = self.x.T @ coefficients[: len(self.x)]
+        for span, codes in zip(self.shape.spans, self.levels.codes, strict=True):
+            if coefficients[span].any():
+                total += coefficients[span].take(codes, axis=0)
+        return total
+
+    def of_group(self, values: Floats) -> Any:
+        return values[0] if (values == values[0]).all() else values.take(self.levels.codes[-1])
+
+    def avoids(self, marked: Flags) -> Any:
+        return self.predictor(marked.astype(np.float64)) == 0 if marked.any() else 1.0
+
+    def logistic(self, logit: Any) -> Any:
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(-logit))
+
+    def add_up(self, request: Request) -> dict[str, Any]:
+        return {name: self._sum(kind, weights) for name, kind, weights in request(self)}
+
+    def _sum(self, kind: Sum, weights: Floats) -> Any:
+        levels, x = self.levels, self.x
+        if kind in (Sum.ALL, Sum.GROUPS, Sum.LEVELS):
+            return levels.add_up(kind, weights)
+        if kind is Sum.TOTALS:
+            return levels.totals(weights, x @ weights)
+        if kind is Sum.TOTALS_BY_SLICE:
+            return (
+                levels.totals_by_slice(x * weights) if self.shape.n_slices > 1 else self._sum(Sum.TOTALS, weights)[None]
+            )
+        if np.count_nonzero(used := weights != 0) < 0.75 * len(weights):
+            at = np.flatnonzero(used)
+            levels, x, weights = levels.take(at), x.take(at, axis=1), weights.take(at)
+        weighted = x * weights
+        return levels.gram(weighted, weighted @ x.T)
