@@ -23,9 +23,11 @@ import fairast_scale as fs
 from benchmarks.harness import DATA, FAIRAST, lending_folder, report, timed, watched
 from fairast_scale.arrays import Flags, Floats
 from fairast_scale.neighbors import local
-from fairast_scale.neighbors.nearest import CONSISTENCY_ROWS, find_shells
-from fairast_scale.neighbors.pairs import TreeBlock, count_pairs
-from fairast_scale.neighbors.points import Entries, limit_of
+from fairast_scale.neighbors.block import TreeBlock
+from fairast_scale.neighbors.metric import Metric, limit_of
+from fairast_scale.neighbors.nearest import CONSISTENCY_ROWS
+from fairast_scale.neighbors.pairs import count_pairs
+from fairast_scale.neighbors.points import Entries
 from tests.support import Cluster
 
 ACS = DATA / "acs_income"
@@ -40,7 +42,7 @@ def acs(rows: int | None = None) -> tuple[Floats, Flags]:
 
 
 def our_pairs(points: Floats, good: Flags, radius: float) -> list[int]:
-    block, _ = TreeBlock.of(Entries.of(points, good)[0], points.shape[1])
+    block, _ = TreeBlock.of(Entries.of(points, good)[0], Metric.of(points.shape[1], points.shape[1]))
     counts = count_pairs(block, None, limit_of(radius), n_kinds=2).by_kind
     return [counts[1, 1], counts[0, 0], counts[0, 1] + counts[1, 0]]
 
@@ -70,9 +72,9 @@ def our_consistency(points: Floats, good: Flags) -> tuple[float, float]:
     """Time the search that `fairast individual` runs in each block, as `our_pairs` does the counting."""
 
     def search() -> float:
-        block, _ = TreeBlock.of(Entries.of(points, good)[0], points.shape[1])
+        block, _ = TreeBlock.of(Entries.of(points, good)[0], Metric.of(points.shape[1], points.shape[1]))
         rows = block.weights
-        shells = find_shells(block.tree, block.tree, rows, rows * block.outcomes, CONSISTENCY_ROWS + 1)
+        shells = block.nearest(block.tree, CONSISTENCY_ROWS + 1)
         return 1 - float(np.average(shells.disagreement(block.outcomes), weights=rows))
 
     return timed(search, repeats=3)

@@ -10,8 +10,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
+
+from fairast_scale.neighbors.metric import DIFFERENT, LEAST, SAME
 
 __all__ = ["LANES", "first_lane", "near_box", "near_point"]
 
@@ -20,11 +21,19 @@ LANES = 64
 
 _INT, _MASK = ir.IntType(32), ir.IntType(LANES)
 
-first_lane = trailing_zeros
+
+@intrinsic
+def first_lane(typing: Any, mask: Any) -> Any:
+    """Count a mask's trailing zeros: 64 if it is empty."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), generate
 
 
 @intrinsic
-def near_point(typing: Any, leaf: Any, n_numbers: Any, point: Any, limit: Any, squares: Any) -> Any:
+def near_point(typing: Any, leaf: Any, metric: Any, point: Any, limit: Any, squares: Any) -> Any:
     """Write each lane's squared distance from the point to ``squares``; return the mask of those within the limit."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -32,17 +41,21 @@ def near_point(typing: Any, leaf: Any, n_numbers: Any, point: Any, limit: Any, s
 
         def within(piece: int) -> Any:
             # Subtracting the cells lets them come straight from memory, which spares AVX2 a register spill.
-            total = code.add_up(piece, lambda cells, column: builder.fsub(code.spread(code.item(2, column)), cells))
+            total = code.add_up(
+                piece,
+                lambda cells, column: builder.fsub(code.spread(code.item(2, column)), cells),
+                lambda column: code.cost(SAME, column),
+            )
             builder.store(total, code.vector_at(4, piece), align=8)
             return builder.fcmp_ordered("<=", total, code.spread(values[3]))
 
         return code.mask(within)
 
-    return types.int64(leaf, types.intp, point, types.float64, squares), generate
+    return types.int64(leaf, metric, point, types.float64, squares), generate
 
 
 @intrinsic
-def near_box(typing: Any, leaf: Any, n_numbers: Any, low: Any, high: Any, limits: Any) -> Any:
+def near_box(typing: Any, leaf: Any, metric: Any, low: Any, high: Any, limits: Any) -> Any:
     """Return the mask of the lanes whose squared distance from the box is within their own limit."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -55,16 +68,21 @@ def near_box(typing: Any, leaf: Any, n_numbers: Any, low: Any, high: Any, limits
                 nearest = builder.select(builder.fcmp_ordered(beyond, nearest, edge), nearest, edge)
             return builder.fsub(cells, nearest)
 
+        def inside(column: Any) -> Any:
+            one_level = builder.fcmp_ordered("==", code.item(2, column), code.item(3, column))
+            return builder.select(one_level, code.cost(SAME, column), code.cost(LEAST, column))
+
         def within(piece: int) -> Any:
-            return builder.fcmp_ordered("<=", code.add_up(piece, gap), builder.load(code.vector_at(4, piece), align=8))
+            limits = builder.load(code.vector_at(4, piece), align=8)
+            return builder.fcmp_ordered("<=", code.add_up(piece, gap, inside), limits)
 
         return code.mask(within)
 
-    return types.int64(leaf, types.intp, low, high, limits), generate
+    return types.int64(leaf, metric, low, high, limits), generate
 
 
 class _Code:
-    """Emits instructions for an intrinsic whose first arguments are a leaf and its count of numbers."""
+    """Emits instructions for an intrinsic whose first arguments are a leaf and a metric."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
         self.context, self.builder, self.kinds, self.values = context, builder, signature.args, values
@@ -72,13 +90,19 @@ class _Code:
         _, _, features = context.codegen().magic_tuple()
         self.width = LANES if "+avx512f" in features else LANES // 2
         self.vector = ir.VectorType(ir.DoubleType(), self.width)
-        self.zeros, self.ones = self.vector([0.0] * self.width), self.vector([1.0] * self.width)
+        self.zeros = self.vector([0.0] * self.width)
 
     def array(self, argument: int) -> Any:
         return self.context.make_array(self.kinds[argument])(self.context, self.builder, self.values[argument])
 
     def item(self, argument: int, index: Any) -> Any:
         at = cgutils.get_item_pointer(self.context, self.builder, self.kinds[argument], self.array(argument), [index])
+        return self.builder.load(at)
+
+    def cost(self, row: int, column: Any) -> Any:
+        kind = self.kinds[1][1]
+        costs = self.context.make_array(kind)(self.context, self.builder, self.builder.extract_value(self.values[1], 1))
+        at = cgutils.get_item_pointer(self.context, self.builder, kind, costs, [column.type(row), column])
         return self.builder.load(at)
 
     def vector_at(self, argument: int, piece: int, row: Any = None) -> Any:
@@ -91,10 +115,10 @@ class _Code:
         first = self.builder.insert_element(self.zeros, number, _INT(0))
         return self.builder.shuffle_vector(first, self.zeros, ir.VectorType(_INT, self.width)([0] * self.width))
 
-    def add_up(self, piece: int, difference: Callable[[Any, Any], Any]) -> Any:
-        """Sum the squared differences of the numbers, and 1 for each category that differs."""
+    def add_up(self, piece: int, difference: Callable[[Any, Any], Any], cost_if_none: Callable[[Any], Any]) -> Any:
+        """Sum the squared differences of the numbers, and the costs of the categories."""
         builder = self.builder
-        n_numbers, n_columns = self.values[1], builder.extract_value(self.array(0).shape, 0)
+        n_numbers, n_columns = builder.extract_value(self.values[1], 0), builder.extract_value(self.array(0).shape, 0)
         total = cgutils.alloca_once_value(builder, self.zeros)
         for numeric, start, stop in ((True, n_numbers.type(0), n_numbers), (False, n_numbers, n_columns)):
             with cgutils.for_range(builder, stop, start=start) as loop:
@@ -102,7 +126,8 @@ class _Code:
                 if numeric:
                     term = builder.fmul(gap, gap, flags=["contract"])
                 else:
-                    term = builder.select(builder.fcmp_ordered("==", gap, self.zeros), self.zeros, self.ones)
+                    costs = map(self.spread, (cost_if_none(loop.index), self.cost(DIFFERENT, loop.index)))
+                    term = builder.select(builder.fcmp_ordered("==", gap, self.zeros), *costs)
                 builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
         return builder.load(total)
 

@@ -12,16 +12,17 @@ from functools import cached_property
 import numpy as np
 
 from fairast_scale.arrays import Codes, Flags, Floats, divide
+from fairast_scale.neighbors.block import TreeBlock
+from fairast_scale.neighbors.metric import Metric, limit_of
 from fairast_scale.neighbors.nearest import (
     CONSISTENCY_ROWS,
     RADIUS_QUERIES,
     RADIUS_RANK,
-    find_shells,
     just_inside,
     median_radius,
 )
-from fairast_scale.neighbors.pairs import TreeBlock, count_pairs, majority
-from fairast_scale.neighbors.points import Entries, limit_of
+from fairast_scale.neighbors.pairs import count_pairs, majority
+from fairast_scale.neighbors.points import Entries
 from fairast_scale.neighbors.runs import Runs
 from fairast_scale.neighbors.tree import grow
 
@@ -57,7 +58,7 @@ class Neighbours:
         block, entry = _index(numbers, categories)
         tree, weights = block.tree, block.weights
         others = min(CONSISTENCY_ROWS - include_self, len(entry) - 1)
-        last = find_shells(tree, tree, weights, weights, others + 1).outermost()
+        last = block.nearest(tree, others + 1).outermost()
         nearer, nearest = Runs.within(tree, just_inside(last)), Runs.within(tree, last)
         inside = np.maximum(nearer.sum(weights) - 1, 0)
         tie_share = (others - inside) / np.maximum(nearest.sum(weights) - 1 - inside, 1)
@@ -95,11 +96,10 @@ def _index(numbers: Floats, categories: Codes, outcomes: Flags | None = None) ->
     """Return the block of at least one row, and each row's place in it."""
     points = np.hstack([numbers, categories], dtype=np.float64)
     entries, entry = Entries.of(points if points.shape[1] else np.zeros((len(points), 1)), outcomes)
-    block, position = TreeBlock.of(entries, numbers.shape[1])
+    block, position = TreeBlock.of(entries, Metric.of(numbers.shape[1], entries.points.shape[1]))
     return block, position[entry]
 
 
 def _default_radius(block: TreeBlock) -> float:
-    queries, _ = grow(block.tree.points(np.argsort(block.keys)[:RADIUS_QUERIES]), block.tree.n_numbers)
-    once = np.ones_like(block.weights)
-    return median_radius(find_shells(queries, block.tree, once, once, RADIUS_RANK + 1).outermost())
+    queries, _ = grow(block.tree.points(np.argsort(block.keys)[:RADIUS_QUERIES]), block.tree.metric)
+    return median_radius(block.nearest(queries, RADIUS_RANK + 1, distinct=True).outermost())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,15 @@ RADIUS_QUERIES = 2_048
 # Squared distances tie if they round to the same 31 bits, about nine digits. Unlike a tolerance,
 # that is transitive. A shell is known by the largest number that rounds to it.
 _STEP = 1 << 22
+
+
+class FoundShells(NamedTuple):
+    """Shells as a list, each with its query."""
+
+    queries: Codes
+    limits: Floats
+    rows: Floats
+    favorable: Floats
 
 
 @dataclass(frozen=True)
@@ -42,11 +51,15 @@ class Shells:
     def take(self, queries: Any) -> Shells:
         return Shells(*(each[queries] for each in self.arrays))
 
-    def merged(self, found: Sequence[tuple[Codes, Shells]]) -> Shells:
-        """Add what other blocks found, each for some of the queries."""
+    def filled(self) -> FoundShells:
+        queries, at = np.nonzero(self.rows)
+        return FoundShells(queries, *(each[queries, at] for each in self.arrays))
+
+    def merged(self, found: Sequence[FoundShells]) -> Shells:
+        """Add what was found in other blocks."""
         merged = Shells(*(each.copy() for each in self.arrays))
-        for queries, shells in found:
-            _merge(merged.arrays, queries, shells.arrays)
+        for each in found:
+            _merge(merged.arrays, each)
         return merged
 
     def outermost(self) -> Floats:
@@ -111,24 +124,24 @@ def _search(queries: Tree, tree: Tree, before: Any, limits: Floats, shells: Any,
                 lane = first_lane(mask)
                 mask &= mask - 1
                 query, point, limit = first + lane, lanes[:, lane], limits[first + lane]
-                hits = present & near_point(others, tree.n_numbers, point, limit, squares)
+                hits = present & near_point(others, tree.metric, point, limit, squares)
                 # Among categories, whole leaves tie for last place. Those are added at one stroke.
                 if hits == present and 1 <= limit < np.inf and rows[stop] > rows[start]:
                     inside = np.int64(np.float64(limit).view(np.int64) - _STEP).view(np.float64)
-                    if not present & near_point(others, tree.n_numbers, point, inside, squares):
-                        _insert(shells, query, limit, rows[stop] - rows[start], good[stop] - good[start])
+                    if not present & near_point(others, tree.metric, point, inside, squares):
+                        insert(shells, query, limit, rows[stop] - rows[start], good[stop] - good[start])
                         continue
                 while hits:
                     square, at = squares[first_lane(hits)], start + first_lane(hits)
                     hits &= hits - 1
                     if square <= limit and rows[at + 1] > rows[at]:
-                        bound = _insert(shells, query, square, rows[at + 1] - rows[at], good[at + 1] - good[at])
+                        bound = insert(shells, query, square, rows[at + 1] - rows[at], good[at + 1] - good[at])
                         limit = bound if bound < limit else limit
                 limits[query] = limit
 
 
 @kernel
-def _insert(shells: Any, query: int, square: float, weight: float, good: float) -> float:
+def insert(shells: Any, query: int, square: float, weight: float, good: float) -> float:
     """Add rows to a query's shells, drop the shells that are no longer needed, and return its new bound."""
     limits, rows, favorable = shells[0][query], shells[1][query], shells[2][query]
     bits = np.float64(square).view(np.int64)
@@ -152,9 +165,6 @@ def _insert(shells: Any, query: int, square: float, weight: float, good: float) 
 
 
 @kernel
-def _merge(shells: Any, queries: Codes, found: Any) -> None:
-    limits, rows, favorable = found
-    for at in range(len(queries)):
-        for shell in range(limits.shape[1]):
-            if rows[at, shell]:
-                _insert(shells, queries[at], limits[at, shell], rows[at, shell], favorable[at, shell])
+def _merge(shells: Any, found: FoundShells) -> None:
+    for at in range(len(found.queries)):
+        insert(shells, found.queries[at], found.limits[at], found.rows[at], found.favorable[at])

@@ -2,47 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fairast_scale.arrays import Codes, Flags, Floats, Keys
+from fairast_scale.arrays import Codes, Flags, Floats
+from fairast_scale.neighbors.block import TreeBlock
 from fairast_scale.neighbors.jit import kernel
 from fairast_scale.neighbors.lanes import LANES, first_lane, near_box, near_point
-from fairast_scale.neighbors.points import KIND_BITS, Entries, kinds_of
-from fairast_scale.neighbors.tree import LEAF, START, STOP, Tree, grow, next_leaf, occupied, padded
-
-
-@dataclass(frozen=True)
-class TreeBlock:
-    """Entries in the order of their tree."""
-
-    tree: Tree
-    keys: Keys
-    weights: Codes
-    firsts: Flags
-    """Marks one entry at each distinct point."""
-
-    @classmethod
-    def of(cls, entries: Entries, n_numbers: int) -> tuple[TreeBlock, Codes]:
-        """Index the entries. Also returns the position that each has in the block."""
-        tree, order = grow(entries.points, n_numbers)
-        position = np.empty_like(order)
-        position[order] = np.arange(len(order))
-        firsts = np.concatenate([[True], np.diff(entries.keys >> KIND_BITS) != 0])
-        return cls(tree, entries.keys[order], entries.weights[order], firsts[order]), position
-
-    @property
-    def kinds(self) -> Codes:
-        return kinds_of(self.keys)
-
-    @property
-    def outcomes(self) -> Codes:
-        return self.kinds & 1
-
-    def entries(self, rows: Codes) -> Entries:
-        return Entries(self.tree.points(rows), self.keys[rows], self.weights[rows])
+from fairast_scale.neighbors.nearest import FoundShells, Shells
+from fairast_scale.neighbors.screen import ClosePairs, Side, screen
+from fairast_scale.neighbors.tree import LEAF, START, STOP, Tree, next_leaf, occupied, padded
 
 
 @dataclass(frozen=True)
@@ -53,26 +25,71 @@ class PairCounts:
     right: Codes
     """[outcome, entry] -> the similar rows that the other block has. Within one block, a row is similar to itself."""
 
+    @classmethod
+    def none(cls, left: TreeBlock, right: TreeBlock | None, n_kinds: int) -> PairCounts:
+        near = np.zeros((2, left.tree.size), np.int64)
+        return cls(
+            np.zeros((n_kinds, n_kinds), np.int64), near, np.zeros((2, right.tree.size), np.int64) if right else near
+        )
+
+    def add_listed(self, left: TreeBlock, right: TreeBlock, listed: Iterable[ClosePairs]) -> None:
+        left_kinds, right_kinds = left.kinds, right.kinds
+        for ones, others, _ in listed:
+            np.add.at(self.by_kind, (left_kinds[ones], right_kinds[others]), left.weights[ones] * right.weights[others])
+            np.add.at(self.left, (right_kinds[others] & 1, ones), right.weights[others])
+            np.add.at(self.right, (left_kinds[ones] & 1, others), left.weights[ones])
+
+    def add_twins(self, block: TreeBlock) -> None:
+        """Count the pairs among the rows of each entry."""
+        if block.tree.metric.pairs_twins:
+            kinds, weights = block.kinds, block.weights
+            np.add.at(self.by_kind, (kinds, kinds), weights * (weights - 1) // 2)
+            self.left[kinds & 1, np.arange(len(kinds))] += weights
+
 
 def count_pairs(
     left: TreeBlock, right: TreeBlock | None, limit: float, n_kinds: int, strip: tuple[int, int] = (0, 1)
 ) -> PairCounts:
     """Count the pairs within a squared distance. ``right`` is None for those inside ``left``.
 
-    A ``strip`` (i, n) does every nth leaf from the ith. The counts of the n strips add up to the whole.
+    It is the metric of ``left`` that counts. The counts of the strips (0, n) to (n - 1, n) add up to the whole.
     """
-    other = right or left
-    by_kind = np.zeros((n_kinds, n_kinds), np.int64)
-    near_left = np.zeros((2, left.tree.size), np.int64)
-    near_right = near_left if right is None else np.zeros((2, right.tree.size), np.int64)
-    kinds, weights = left.kinds, left.weights
-    sides = (padded(kinds), padded(weights), near_left), (other.kinds, other.weights, near_right)
-    scratch = other.tree.stack(), np.full(LANES, limit), np.empty(LANES), np.zeros((n_kinds + 1, LANES), np.int64)
-    _count(left.tree, other.tree, right is None, strip, *sides, by_kind, *scratch)
+    other, counts = right or left, PairCounts.none(left, right, n_kinds)
+    if limit > left.screen_limit:
+        sides = (padded(left.kinds), padded(left.weights), counts.left), (other.kinds, other.weights, counts.right)
+        scratch = other.tree.stack(), np.full(LANES, limit), np.empty(LANES), np.zeros((n_kinds + 1, LANES), np.int64)
+        _count(left.tree, _as_seen(other, left), right is None, strip, *sides, counts.by_kind, *scratch)
+    elif strip[0] == 0:
+        counts.add_listed(left, other, _screened(left, right, limit))
     if right is None and strip[0] == 0:
-        np.add.at(by_kind, (kinds, kinds), weights * (weights - 1) // 2)
-        near_left[kinds & 1, np.arange(len(kinds))] += weights
-    return PairCounts(by_kind, near_left, near_right)
+        counts.add_twins(left)
+    return counts
+
+
+def count_and_search(
+    left: TreeBlock, right: TreeBlock | None, limit: float, n_kinds: int, k: int, bounds: Sequence[Any]
+) -> tuple[PairCounts, list[FoundShells]]:
+    """Screen once for both `count_pairs` and each block's nearest ``k`` rows in the other, within its ``bounds``."""
+    blocks, counts = [left, right] if right else [left], PairCounts.none(left, right, n_kinds)
+    sides = [
+        Side.of(each.tree, each.weights, each.weights * each.outcomes, k, bound)
+        for each, bound in zip(blocks, bounds, strict=True)
+    ]
+    counts.add_listed(left, blocks[-1], screen(sides[0], sides[1] if right else None, left.tree.metric, limit))
+    found = [Shells(*side.shells) for side in sides]
+    if right is None:
+        counts.add_twins(left)
+        twins = FoundShells(np.arange(left.tree.size), np.zeros(left.tree.size), sides[0].rows, sides[0].favorable)
+        found = [found[0].merged([twins])]
+    return counts, [each.filled() for each in found]
+
+
+def _screened(left: TreeBlock, right: TreeBlock | None, limit: float) -> Iterable[ClosePairs]:
+    return screen(Side.of(left.tree), Side.of(right.tree) if right else None, left.tree.metric, limit)
+
+
+def _as_seen(block: TreeBlock, by: TreeBlock) -> Tree:
+    return block.tree._replace(metric=by.tree.metric)
 
 
 def majority(near: Codes) -> Flags:
@@ -80,12 +97,22 @@ def majority(near: Codes) -> Flags:
     return np.asarray(near[1] >= near[0])
 
 
-def closest_mixed(left: TreeBlock, right: TreeBlock | None, limit: float, most: int) -> list[tuple[float, int, int]]:
-    """List the closest pairs of entries with different outcomes: squared distance, favourable key, other key."""
+def closest_pairs(
+    left: TreeBlock, right: TreeBlock | None, limit: float, most: int, wanted: Flags
+) -> list[tuple[float, int, int]]:
+    """List the closest mixed pairs whose kinds are ``wanted``: squared distance, favourable key, other key."""
     other = right or left
+    left_kinds, right_kinds = left.kinds, other.kinds
     best, where = np.full(most, np.inf), np.zeros((most, 2), np.int64)
-    scratch = other.tree.stack(), np.full(LANES, limit), np.empty(LANES)
-    _closest(left.tree, other.tree, right is None, left.outcomes, other.outcomes, best, where, *scratch)
+    if limit > left.screen_limit:
+        scratch = other.tree.stack(), np.full(LANES, limit), np.empty(LANES)
+        _closest(
+            left.tree, _as_seen(other, left), right is None, left_kinds, right_kinds, wanted, best, where, *scratch
+        )
+    else:
+        for ones, others, squares in _screened(left, right, limit):
+            for at in np.flatnonzero(wanted[left_kinds[ones], right_kinds[others]] & (squares < best[-1])):
+                _keep(best, where, squares[at], ones[at], others[at])
     found = np.isfinite(best)
     ends = zip(
         best[found].tolist(), left.keys[where[found, 0]].tolist(), other.keys[where[found, 1]].tolist(), strict=True
@@ -122,13 +149,11 @@ def _count(
             if mask == 0:
                 break
             others = right.lanes[right.nodes[node, LEAF]]
-            mask = occupied(right.nodes, node) & near_box(
-                others, left.n_numbers, left.low[home], left.high[home], limits
-            )
+            mask = occupied(right.nodes, node) & near_box(others, left.metric, left.low[home], left.high[home], limits)
             while mask:
                 at = first_lane(mask)
                 mask &= mask - 1
-                hits = present & near_point(lanes, left.n_numbers, others[:, at], limits[0], squares)
+                hits = present & near_point(lanes, left.metric, others[:, at], limits[0], squares)
                 if same and node == home:
                     hits &= -2 << at
                 if hits:
@@ -161,8 +186,9 @@ def _closest(
     left: Tree,
     right: Tree,
     same: bool,
-    left_outcomes: Codes,
-    right_outcomes: Codes,
+    left_kinds: Codes,
+    right_kinds: Codes,
+    wanted: Flags,
     best: Floats,
     where: Codes,
     stack: Codes,
@@ -179,12 +205,12 @@ def _closest(
             while mask:
                 lane = first_lane(mask)
                 mask &= mask - 1
-                hits = near_point(others, left.n_numbers, left.lanes[leaf, :, lane], limits[0], squares)
+                hits = near_point(others, left.metric, left.lanes[leaf, :, lane], limits[0], squares)
                 hits &= occupied(right.nodes, node)
                 while hits:
                     one, two, square = first + lane, start + first_lane(hits), squares[first_lane(hits)]
                     hits &= hits - 1
-                    if square < best[-1] and left_outcomes[one] != right_outcomes[two] and (one < two or not same):
+                    if wanted[left_kinds[one], right_kinds[two]] and (one < two or not same):
                         _keep(best, where, square, one, two)
             if best[-1] < limits[0]:
                 for lane in range(LANES):
@@ -194,6 +220,8 @@ def _closest(
 @kernel
 def _keep(best: Floats, where: Codes, square: float, one: int, two: int) -> None:
     at = len(best) - 1
+    if square >= best[at]:
+        return
     while at and best[at - 1] > square:
         best[at], where[at, 0], where[at, 1] = best[at - 1], where[at - 1, 0], where[at - 1, 1]
         at -= 1

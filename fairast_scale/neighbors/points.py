@@ -1,4 +1,4 @@
-"""Rows as points: the distance between them, and duplicates collapsed into weights."""
+"""Rows as points, with duplicates collapsed into weights."""
 
 from __future__ import annotations
 
@@ -10,21 +10,8 @@ import numpy as np
 from fairast_scale.arrays import Codes, Flags, Floats, Keys
 from fairast_scale.schema.hashing import mix
 
-SLACK = 1e-9
-
 KIND_BITS = np.uint64(9)
 """A row's kind is twice its group, plus 1 if its outcome is favourable."""
-
-
-def limit_of(radius: float) -> float:
-    """Return the largest squared distance that is similar. The slack keeps rounding from deciding ties."""
-    return radius * radius * (1 + SLACK)
-
-
-def squared_length(gaps: Floats, n_numbers: int) -> Floats:
-    """Sum over the last axis the squares of the numbers, and 1 for each category whose gap is not 0."""
-    numbers = gaps[..., :n_numbers]
-    return np.asarray(np.einsum("...c,...c->...", numbers, numbers) + (gaps[..., n_numbers:] != 0).sum(axis=-1))
 
 
 def place_keys(points: Floats) -> Keys:

@@ -8,6 +8,7 @@ from math import isqrt
 import numpy as np
 
 from fairast_scale.arrays import Codes, Floats, Keys
+from fairast_scale.neighbors.metric import Metric
 from fairast_scale.neighbors.points import KIND_BITS, Entries
 from fairast_scale.neighbors.tree import CHILD, COLUMN, LEAF, START, STOP, divide
 
@@ -31,9 +32,9 @@ class Router:
     places: Keys
 
     @classmethod
-    def fit(cls, sample: Entries, n_numbers: int, n_blocks: int) -> Router:
+    def fit(cls, sample: Entries, metric: Metric, n_blocks: int) -> Router:
         """Every block gets some of the sample. The hash parts a value too common to lie on one side."""
-        nodes, _, _ = divide(sample.points, n_numbers, -(-len(sample) // n_blocks))
+        nodes, _, _ = divide(sample.points, metric, -(-len(sample) // n_blocks))
         values, places = np.zeros(len(nodes)), np.zeros(len(nodes), np.uint64)
         members = {0: np.arange(len(sample))}
         for node in np.flatnonzero(nodes[:, CHILD]).tolist():
@@ -49,6 +50,13 @@ class Router:
     @property
     def n_blocks(self) -> int:
         return (len(self.nodes) + 1) // 2
+
+    def assign(self, entries: Entries) -> Codes:
+        """Return each entry's block, in a type so narrow that it sorts by radix."""
+        blocks = np.empty(len(entries), np.min_scalar_type(self.n_blocks))
+        for block, members in enumerate(self.split(entries)):
+            blocks[members] = block
+        return blocks
 
     def split(self, entries: Entries) -> list[Codes]:
         """Return the entries of each block."""

@@ -50,7 +50,7 @@ def _list(tree: Tree, limits: Floats, runs: Codes, latest: Codes, stack: Codes, 
                 lane = first_lane(mask)
                 mask &= mask - 1
                 owner, run = first + lane, latest[first + lane]
-                hits = near_point(others, tree.n_numbers, lanes[:, lane], limits[owner], squares)
+                hits = near_point(others, tree.metric, lanes[:, lane], limits[owner], squares)
                 hits &= occupied(tree.nodes, node)
                 while hits:
                     # Adding the lowest bit carries through the first run, and leaves a bit just past it.

@@ -9,6 +9,7 @@ import numpy as np
 from fairast_scale.arrays import Codes, Floats
 from fairast_scale.neighbors.jit import kernel
 from fairast_scale.neighbors.lanes import LANES, first_lane, near_box
+from fairast_scale.neighbors.metric import DIFFERENT, SAME, Metric
 
 START, STOP, CHILD, COLUMN, LEAF = range(5)
 """A node's fields: its span of points, the first of its two children (or 0), the column cut, and its leaf's number."""
@@ -28,7 +29,7 @@ class Tree(NamedTuple):
     """[node, column] -> the bounding box."""
     lanes: Floats
     """[leaf, column, lane]."""
-    n_numbers: int
+    metric: Metric
 
     @property
     def size(self) -> int:
@@ -39,39 +40,43 @@ class Tree(NamedTuple):
         leaf = np.searchsorted(starts, rows, side="right") - 1
         return self.lanes[leaf, :, rows - starts[leaf]]
 
+    def all_points(self) -> Floats:
+        sizes = self.nodes[self.leaves, STOP] - self.nodes[self.leaves, START]
+        return np.asarray(self.lanes.transpose(0, 2, 1)[np.arange(LANES) < sizes[:, None]], order="C")
+
     def stack(self) -> Codes:
         """Return room for `next_leaf` to keep its place in."""
         return np.zeros(len(self.nodes) + 1, np.int64)
 
 
-def grow(points: Floats, n_numbers: int) -> tuple[Tree, Codes]:
+def grow(points: Floats, metric: Metric) -> tuple[Tree, Codes]:
     """Index at least one point. Returns the tree, and the position in ``points`` of each of its points."""
     points = np.require(points, np.float64, ["C", "W"])
-    nodes, leaves, order = divide(points, n_numbers, LANES)
+    nodes, leaves, order = divide(points, metric, LANES)
     low, high = np.empty((2, len(nodes), points.shape[1]))
-    tree = Tree(nodes, leaves, low, high, _aligned_zeros((len(leaves), points.shape[1], LANES)), n_numbers)
+    tree = Tree(nodes, leaves, low, high, _aligned_zeros((len(leaves), points.shape[1], LANES)), metric)
     _fill(tree, points, order)
     return tree, order
 
 
-def divide(points: Floats, n_numbers: int, leaf_size: int) -> tuple[Codes, Codes, Codes]:
+def divide(points: Floats, metric: Metric, leaf_size: int) -> tuple[Codes, Codes, Codes]:
     """Return the nodes, the leaves and the order of the points."""
     least = max(1, leaf_size // 8)
     nodes, order = np.zeros((2 * (len(points) // least) + 1, 5), np.int64), np.arange(len(points))
     scratch = np.empty(len(points)), np.empty(points.shape[1])
-    nodes = nodes[: _divide(points, n_numbers, leaf_size, least, nodes, order, *scratch)].copy()
+    nodes = nodes[: _divide(points, metric, leaf_size, least, nodes, order, *scratch)].copy()
     leaves = np.flatnonzero(nodes[:, CHILD] == 0)
     leaves = leaves[np.argsort(nodes[leaves, START])]
     nodes[leaves, LEAF] = np.arange(len(leaves))
     return nodes, leaves, order
 
 
-def enclose(low: Floats, high: Floats, n_numbers: int) -> tuple[Tree, Codes]:
+def enclose(low: Floats, high: Floats, metric: Metric) -> tuple[Tree, Codes]:
     """Index boxes, one to a leaf, for `reach`. Also returns each leaf's box."""
-    nodes, leaves, order = divide(low / 2 + high / 2, n_numbers, 1)
+    nodes, leaves, order = divide(low / 2 + high / 2, metric, 1)
     spans = [order[start:stop] for start, stop in nodes[:, [START, STOP]]]
     lows, highs = np.array([low[span].min(0) for span in spans]), np.array([high[span].max(0) for span in spans])
-    return Tree(nodes, leaves, lows, highs, np.zeros((0, low.shape[1], LANES)), n_numbers), order
+    return Tree(nodes, leaves, lows, highs, np.zeros((0, low.shape[1], LANES)), metric), order
 
 
 def padded(values: Any) -> Any:
@@ -79,10 +84,10 @@ def padded(values: Any) -> Any:
     return np.concatenate([values, np.zeros(LANES, values.dtype)])
 
 
-def reach(queries: Tree, limits: Floats, tree: Tree) -> tuple[Codes, Codes]:
-    """Count the leaves within each query's limit, and the queries that have each leaf within theirs."""
+def reach(queries: Tree, limits: Floats, tree: Tree, but: int = -1) -> tuple[Codes, Codes]:
+    """Count the leaves, ``but`` for one, within each query's limit, and the queries that reach each leaf."""
     by_query, by_leaf = np.zeros(queries.size, np.int64), np.zeros(len(tree.leaves), np.int64)
-    _reach(queries, padded(limits), tree, tree.stack(), by_query, by_leaf)
+    _reach(queries, padded(limits), tree, tree.stack(), but, by_query, by_leaf)
     return by_query, by_leaf
 
 
@@ -95,7 +100,7 @@ def _aligned_zeros(shape: tuple[int, int, int]) -> Floats:
 
 @kernel
 def _divide(
-    points: Floats, n_numbers: int, leaf_size: int, least: int, nodes: Codes, order: Codes, keys: Floats, spread: Floats
+    points: Floats, metric: Metric, leaf_size: int, least: int, nodes: Codes, order: Codes, keys: Floats, spread: Floats
 ) -> int:
     nodes[0, STOP] = len(points)
     node, n_nodes = 0, 1
@@ -103,7 +108,7 @@ def _divide(
         start, stop = nodes[node, START], nodes[node, STOP]
         size = stop - start
         if size > leaf_size:
-            column = _widest(points, n_numbers, order[start:stop], spread)
+            column = _widest(points, metric, order[start:stop], spread)
             for at in range(start, stop):
                 keys[at] = points[order[at], column]
             n_leaves = (size + leaf_size - 1) // leaf_size
@@ -124,7 +129,7 @@ def _divide(
 
 
 @kernel
-def _widest(points: Floats, n_numbers: int, members: Codes, spread: Floats) -> int:
+def _widest(points: Floats, metric: Metric, members: Codes, spread: Floats) -> int:
     """Return the column that adds most to the distances among the members."""
     size = len(members)
     for column in range(len(spread)):
@@ -134,13 +139,16 @@ def _widest(points: Floats, n_numbers: int, members: Codes, spread: Floats) -> i
         one, other = points[members[at]], points[members[(at + size // 2) % size]]
         for column in range(len(spread)):
             gap = one[column] - other[column]
-            spread[column] += gap * gap if column < n_numbers else 1.0 * (gap != 0)
-    # Cutting a category of very many levels all the way down would leave no box narrow in any
-    # number, and a search that reaches past 1 would visit every leaf. So stop halfway.
+            spread[column] += gap * gap if column < metric.n_numbers else 1.0 * (gap != 0)
+    # A category of very many levels that the metric has no case for is cut halfway down, so that numbers are cut too.
     deep = size * size < LANES * len(points)
     widest = 0
     for column in range(len(spread)):
-        if deep and column >= n_numbers and spread[column] >= _TRIALS - 2:
+        if np.isnan(metric.costs[DIFFERENT, column]):
+            spread[column] *= 1e12
+        elif np.isnan(metric.costs[SAME, column]):
+            spread[column] = 0.0
+        elif deep and column >= metric.n_numbers and spread[column] >= _TRIALS - 2:
             spread[column] = 1e-12
         if spread[column] > spread[widest]:
             widest = column
@@ -213,7 +221,7 @@ def next_leaf(queries: Tree, leaf: int, limits: Floats, tree: Tree, stack: Codes
         top -= 1
         if nodes[node, STOP] <= skip:
             continue
-        mask = present & near_box(lanes, tree.n_numbers, tree.low[node], tree.high[node], limits)
+        mask = present & near_box(lanes, tree.metric, tree.low[node], tree.high[node], limits)
         if mask == 0:
             continue
         child, column = nodes[node, CHILD], nodes[node, COLUMN]
@@ -228,14 +236,14 @@ def next_leaf(queries: Tree, leaf: int, limits: Floats, tree: Tree, stack: Codes
 
 
 @kernel
-def _reach(queries: Tree, limits: Floats, tree: Tree, stack: Codes, by_query: Codes, by_leaf: Codes) -> None:
+def _reach(queries: Tree, limits: Floats, tree: Tree, stack: Codes, but: int, by_query: Codes, by_leaf: Codes) -> None:
     for leaf in range(len(queries.leaves)):
         first = queries.nodes[queries.leaves[leaf], START]
         while True:
             node, mask = next_leaf(queries, leaf, limits[first:], tree, stack, np.int64(0))
             if mask == 0:
                 break
-            while mask:
+            while mask and tree.nodes[node, LEAF] != but:
                 by_query[first + first_lane(mask)] += 1
                 by_leaf[tree.nodes[node, LEAF]] += 1
                 mask &= mask - 1

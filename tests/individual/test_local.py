@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from fairast_scale.neighbors import local
-from fairast_scale.neighbors.pairs import TreeBlock, count_pairs
-from fairast_scale.neighbors.points import Entries, limit_of
+from fairast_scale.neighbors.block import TreeBlock
+from fairast_scale.neighbors.metric import Metric, limit_of
+from fairast_scale.neighbors.pairs import count_pairs
+from fairast_scale.neighbors.points import Entries
 from tests.individual import oracle
 
 RADII = st.sampled_from([0, 0.1, 0.2, 0.3, 0.5, 1, 1.1, 2**0.5, 3])
@@ -32,7 +34,7 @@ def test_counts_for_each_row_and_relabelling_equal_brute_force(table, radius):
     assert_array_equal(local.relabel(*table, radius), oracle.relabel(square, outcomes, radius))
 
     entries, entry = Entries.of(np.hstack([numbers, categories, np.zeros((len(outcomes), 1))]), outcomes)
-    block, position = TreeBlock.of(entries, numbers.shape[1])
+    block, position = TreeBlock.of(entries, Metric.of(numbers.shape[1], entries.points.shape[1]))
     counts = count_pairs(block, None, limit_of(radius), n_kinds=2)
     near = oracle.similar(square, radius)
     assert_array_equal(counts.left[:, position[entry]], [(near & ~outcomes).sum(1), (near & outcomes).sum(1)])

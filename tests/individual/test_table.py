@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fairast_scale as fs
 from fairast_scale.analyses.individual.aggregate import blocks, counting, estimate
 from fairast_scale.analyses.individual.plan import population
-from fairast_scale.neighbors import router
+from fairast_scale.neighbors import block, router, screen
 from fairast_scale.synthetic import LENDING_SPEC, lending_table
 from tests.individual import oracle
 from tests.support import Cut, shared
@@ -24,13 +24,19 @@ SPEC = fs.Spec(label="y", favorable="yes", protected=["sex", "age"], id="name")
 
 
 @contextmanager
-def blocks_of(rows):
-    """Make blocks so small that a small table needs many, and park and cut them as for a large one."""
+def blocks_of(rows, cases=False, screened=False):
+    """Make blocks so small that a small table needs many, and spill and cut them as for a large one."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(router, "BLOCK_CELLS", 8 * rows)
         patch.setattr(blocks, "IN_MEMORY_BLOCKS", 4)
         patch.setattr(counting, "TASK_SECONDS", 1e-9)
         patch.setattr(counting, "TASKS_PER_SLOT", 4)
+        if cases:
+            patch.setattr(population, "MANY_LEVELS", 1)
+        if screened:
+            patch.setattr(block, "_screen_limit", lambda tree: np.inf)
+            patch.setattr(screen, "TILE_ROWS", 16)
+            patch.setattr(screen, "TILE_COLUMNS", 40)
         yield
 
 
@@ -62,7 +68,7 @@ def frames(draw):
     return pd.DataFrame({**{name: makers[name]() for name in features}, **others}), features
 
 
-@settings(max_examples=60)
+@settings(max_examples=80)
 @given(
     frames(),
     st.sampled_from([None, 0, 0.1, 1 / 3, 0.5, 1, 1.2, 2**0.5, 5]),
@@ -73,7 +79,10 @@ def frames(draw):
 def test_everything_equals_brute_force(table, radius, space, block_rows, data):
     frame, features = table
     parts = Cut(frame, data.draw(st.lists(st.integers(0, len(frame)), max_size=3)))
-    with blocks_of(block_rows), tempfile.TemporaryDirectory() as folder:
+    with (
+        blocks_of(block_rows, data.draw(st.booleans()), data.draw(st.booleans())),
+        tempfile.TemporaryDirectory() as folder,
+    ):
         out = f"{folder}/out.parquet"
         result = fs.individual_fairness(parts, SPEC, radius=radius, space=space, evidence=7, relabel=out)
         written = pd.read_parquet(out)
@@ -100,6 +109,12 @@ def test_everything_equals_brute_force(table, radius, space, block_rows, data):
 
     wins = oracle.similar(square, radius_used) & good[:, None] & ~good
     check_groups(result, frame[used], wins)
+    known, group = (
+        frame.sex[used].notna().to_numpy(),
+        (frame.sex.fillna("") + frame.age.astype(str))[used].factorize()[0],
+    )
+    if len(set(group[known])) > 1:
+        wins &= (group[:, None] != group) & known[:, None] & known
     assert_allclose([each.distance for each in result.evidence], np.sqrt(np.sort(square[wins])[:7]), atol=1e-12)
     row_of = {name: row for row, name in enumerate(frame.name[used])}
     named = {(row_of[each.favorable.id], row_of[each.unfavorable.id]): each.distance for each in result.evidence}

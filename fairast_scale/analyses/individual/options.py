@@ -10,7 +10,7 @@ from fairast_connectors.runtime.errors import InputError
 from fairast_scale.options import Options, option
 
 FEATURES, ORIGINAL, TRANSFORMED = SPACES = ("features", "original", "transformed")
-MAX_EVIDENCE = 1_000
+FEW_EXAMPLES, MAX_EVIDENCE = 5, 1_000
 
 
 def _scaling(given: Any) -> dict[str, dict[str, Any]]:
@@ -68,9 +68,16 @@ class IndividualOptions(Options):
         parse=_scaling,
     )
     exact: bool = option(False, "Count every pair, even where that takes many minutes.", bool)
-    evidence: int = option(0, "List this many of the closest pairs with different outcomes.", int, metavar="N", least=0)
+    evidence: int = option(
+        0, "List this many of the closest pairs across groups with different outcomes.", int, metavar="N", least=0
+    )
+    show_features: bool = option(False, "Show the features of the people in those pairs. Default: 5 pairs.", bool)
     relabel: str | None = option(None, "Write the table with each outcome set to its neighbours'.", metavar="OUT")
     seed: int = option(0, "The seed of the sample behind an estimate.", int, least=0)
+
+    @property
+    def n_examples(self) -> int:
+        return self.evidence or (FEW_EXAMPLES if self.show_features else 0)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -67,6 +67,8 @@ class GroupPair(Share):
 class Person(Record):
     id: Any
     group: Mapping[str, Any]
+    features: Mapping[str, Any] | None = None
+    """With ``show_features``."""
 
 
 @dataclass(frozen=True, kw_only=True)

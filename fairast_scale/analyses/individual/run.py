@@ -30,7 +30,7 @@ def measure_table(table: Table, spec: Spec, options: IndividualOptions) -> Indiv
     def work(snapshot: Snapshot) -> IndividualFairness:
         population = Population.of(table, snapshot, columns, spec, outcome, options)
         sides = named_sides(population.reader, spec)
-        if options.evidence and population.identifier is None and not table.ordered:
+        if options.n_examples and population.identifier is None and not table.ordered:
             raise InputError(
                 "--evidence names rows, but this table has no identifier and no fixed order. Pass --id COL."
             )

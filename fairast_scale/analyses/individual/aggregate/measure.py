@@ -12,6 +12,7 @@ from fairast_scale.analyses.individual.aggregate.counting import (
     SimilarPairs,
     count_disagreement,
     count_similar,
+    count_together,
 )
 from fairast_scale.analyses.individual.aggregate.estimate import QuerySample, WorkEstimate
 from fairast_scale.analyses.individual.aggregate.evidence import find_evidence
@@ -19,7 +20,7 @@ from fairast_scale.analyses.individual.aggregate.search import default_radius
 from fairast_scale.analyses.individual.options import IndividualOptions
 from fairast_scale.analyses.individual.plan.population import Population
 from fairast_scale.analyses.individual.result import ClosePair
-from fairast_scale.neighbors.points import limit_of
+from fairast_scale.neighbors.metric import limit_of
 from fairast_scale.neighbors.router import Router
 
 
@@ -40,13 +41,17 @@ def measure(snapshot: Snapshot, population: Population, options: IndividualOptio
     limit = limit_of(radius)
     work = WorkEstimate.of(blocks, limit)
     for_pairs, for_neighbours, notes = _samples(blocks, population.rows, work, options)
-    if for_pairs:
-        similar = for_pairs.similar(blocks, limit, n_kinds)
+    flips = bool(options.relabel)
+    if blocks.are_screened(limit) and not (for_pairs or for_neighbours):
+        similar, disagreement = count_together(blocks, limit, n_kinds, flips=flips)
     else:
-        similar = count_similar(blocks, limit, n_kinds, work.pairs, flips=bool(options.relabel))
-    disagreement = (for_neighbours.disagreement if for_neighbours else count_disagreement)(blocks, n_kinds)
+        if for_pairs:
+            similar = for_pairs.similar(blocks, limit, n_kinds)
+        else:
+            similar = count_similar(blocks, limit, n_kinds, work.pairs, flips=flips)
+        disagreement = (for_neighbours.disagreement if for_neighbours else count_disagreement)(blocks, n_kinds)
     evidence = []
-    if options.evidence:
+    if options.n_examples:
         evidence = find_evidence(snapshot, population, blocks, limit, options, for_pairs.block if for_pairs else None)
         notes += ["The evidence lists the closest pairs that a sampled row is in."] if for_pairs else []
     suggested = default_radius(blocks) if not similar.pairs.any() and population.rows > 1 else None

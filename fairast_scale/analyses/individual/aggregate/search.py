@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import getitem
 from typing import Any
@@ -11,17 +11,21 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
+from fairast_connectors.runtime.shuffle import Shuffle, ShufflePiece, records
 from fairast_connectors.runtime.spill import Stored
 from fairast_connectors.runtime.tasks import compute, persist, task
-from fairast_scale.analyses.individual.aggregate.blocks import Blocks
+from fairast_scale.analyses.individual.aggregate.blocks import Blocks, send
 from fairast_scale.arrays import Codes, Floats
-from fairast_scale.neighbors.nearest import RADIUS_QUERIES, RADIUS_RANK, Shells, find_shells, median_radius
-from fairast_scale.neighbors.pairs import TreeBlock
+from fairast_scale.neighbors.block import TreeBlock
+from fairast_scale.neighbors.nearest import RADIUS_QUERIES, RADIUS_RANK, FoundShells, Shells, median_radius
 from fairast_scale.neighbors.points import Entries
-from fairast_scale.neighbors.tree import Tree, enclose, reach
+from fairast_scale.neighbors.router import Router
+from fairast_scale.neighbors.tree import enclose, reach
 
 AT_ONCE = 8
 """The blocks that are asked before their answers are merged, which tightens the bounds for the next."""
+
+Chooser = Callable[[TreeBlock], Entries]
 
 
 @dataclass(frozen=True)
@@ -32,41 +36,43 @@ class NeighbourSearch:
     distinct: bool = False
     """Count each distinct point once, and not by its rows."""
 
-    def run(self, blocks: Blocks, queries: Sequence[Delayed], label: str) -> list[Any]:
-        """Return what `finish` makes of the queries, in pieces. ``queries`` has a block, or None, for each block."""
-        atlas = enclose(*blocks.boxes, blocks.n_numbers)
-        [shared] = persist([task(Stored, value=atlas)], label)
+    def run(self, blocks: Blocks, label: str, chooser: Chooser | None = None) -> list[Any]:
+        """Return what `finish` makes of every entry, or of the chosen ones, in pieces."""
+        replying = replace(self, finish=partial(_reply, router=blocks.router, to=blocks.shuffle))
+        replies = [piece for each in blocks.satellites for piece in replying._defer(each, label, chooser, [])]
+        return compute(self._defer(blocks, label, chooser, replies), label)
+
+    def _defer(self, blocks: Blocks, label: str, chooser: Chooser | None, replies: Sequence[Delayed]) -> list[Delayed]:
+        queries = blocks.choose(chooser) if chooser else blocks.stored
+        [atlas] = persist([task(Stored, value=enclose(*blocks.boxes, blocks.metric))], label)
         begun = [
-            task(_begin, own, block, shared, search=self, home=home, spill=blocks.spill)
-            for home, (own, block) in enumerate(zip(queries, blocks.stored, strict=True))
+            task(_begin, *inputs, atlas, search=self, home=home, spill=blocks.shuffle.spill)
+            for home, inputs in enumerate(zip(queries, blocks.stored, blocks.receive(replies), strict=True))
         ]
-        kept = persist([task(getitem, each, at) for each in begun for at in range(3)], label)
-        summaries = compute(kept[0::3], label)
-        finishing = []
-        for (_, others), left, shells in zip(summaries, kept[1::3], kept[2::3], strict=True):
+        kept = persist([task(getitem, each, at) for each in begun for at in range(4)], label)
+        pieces = []
+        for others, done, left, shells in zip(
+            compute(kept[0::4], label), kept[1::4], kept[2::4], kept[3::4], strict=True
+        ):
+            if others is None:
+                continue
             for start in range(0, len(others), AT_ONCE):
                 asked = [blocks.stored[other] for other in others[start : start + AT_ONCE]]
                 shells = task(_merge, shells, [task(_ask, left, shells, block, search=self) for block in asked])
-            if others:
-                finishing.append(task(_finish, left, shells, search=self))
-        del kept
-        return [done for done, _ in summaries if done is not None] + compute(finishing, label)
-
-    def shells(self, queries: Tree, block: TreeBlock, bounds: Floats | None = None) -> Shells:
-        rows = block.firsts.astype(np.int64) if self.distinct else block.weights
-        return find_shells(queries, block.tree, rows, rows * block.outcomes, self.k, bounds)
+            pieces += [done, task(_finish, left, shells, search=self)] if others else [done]
+        return persist(pieces, label)
 
 
-def choose_probes(blocks: Blocks) -> list[Delayed]:
+def probes(blocks: Blocks) -> Chooser:
     """Choose the distinct points with the lowest hashes in the whole table."""
     least = np.sort(np.concatenate([each.least_keys for each in blocks.outlines]))[:RADIUS_QUERIES]
-    return blocks.choose(partial(_up_to, last=least[-1]))
+    return partial(_up_to, last=least[-1])
 
 
 def default_radius(blocks: Blocks) -> float:
     """Return the median distance to the 10th nearest distinct row."""
     search = NeighbourSearch(RADIUS_RANK + 1, _outermost, distinct=True)
-    return median_radius(np.concatenate(search.run(blocks, choose_probes(blocks), "Choosing the radius")))
+    return median_radius(np.concatenate(search.run(blocks, "Choosing the radius", probes(blocks))))
 
 
 def _up_to(block: TreeBlock, last: np.uint64) -> Entries:
@@ -78,28 +84,46 @@ def _outermost(block: TreeBlock, entries: Codes, shells: Shells) -> Floats:
 
 
 def _begin(
-    own: Stored | None, stored: Stored, atlas: Stored, search: NeighbourSearch, home: int, spill: bool
+    own: Stored | None,
+    stored: Stored,
+    replies: Stored | None,
+    atlas: Stored,
+    search: NeighbourSearch,
+    home: int,
+    spill: bool,
 ) -> tuple[Any, ...]:
-    """Return (the finished queries' piece, the blocks still to ask), the other queries, and their shells so far."""
+    """Return the blocks still to ask, the finished queries' piece, the other queries, and their shells so far."""
     if own is None:
-        return (None, []), None, None
+        return None, None, None, None
     queries, (boxes, block_of) = own.open(), atlas.open()
-    shells = search.shells(queries.tree, stored.open())
-    by_query, by_box = reach(queries.tree, shells.bounds, boxes)
-    # Every query reaches its own block's box.
-    settled, unsettled = np.flatnonzero(by_query == 1), np.flatnonzero(by_query > 1)
+    if replies is None:
+        shells = stored.open().nearest(queries.tree, search.k, None, search.distinct)
+    else:
+        sent = replies.open()
+        amounts = (sent[name].astype(np.float64) for name in ("limit", "rows", "favorable"))
+        known = Shells.empty(queries.tree.size, search.k).merged(
+            [FoundShells(queries.positions(sent["key"]), *amounts)]
+        )
+        shells = known.merged([stored.open().nearest(queries.tree, search.k, known.bounds, search.distinct).filled()])
+    by_query, by_box = reach(queries.tree, shells.bounds, boxes, but=int(np.argmax(block_of == home)))
+    settled, unsettled = np.flatnonzero(by_query == 0), np.flatnonzero(by_query)
     done = search.finish(queries, settled, shells.take(settled))
     if not len(unsettled):
-        return (done, []), None, None
-    others = [int(block_of[box]) for box in np.argsort(-by_box, kind="stable") if by_box[box] and block_of[box] != home]
-    left, position = TreeBlock.of(queries.entries(unsettled), boxes.n_numbers)
-    return (done, others), Stored(left, spill), Stored(shells.take(unsettled[np.argsort(position)]), spill)
+        return [], done, None, None
+    others = [int(block_of[box]) for box in np.argsort(-by_box, kind="stable") if by_box[box]]
+    left, position = TreeBlock.of(queries.entries(unsettled), boxes.metric, searched=False)
+    return others, done, Stored(left, spill), Stored(shells.take(unsettled[np.argsort(position)]), spill)
+
+
+def _reply(block: TreeBlock, entries: Codes, shells: Shells, router: Router, to: Shuffle) -> list[ShufflePiece]:
+    found = shells.filled()
+    counts = {"rows": found.rows.astype(np.uint32), "favorable": found.favorable.astype(np.uint32)}
+    sent = records(key=block.keys[entries[found.queries]], limit=found.limits, **counts)
+    return send(block.entries(entries), sent, router, to, found.queries)
 
 
 def _ask(left: Stored, so_far: Stored, stored: Stored, search: NeighbourSearch) -> Stored:
-    shells = search.shells(left.open().tree, stored.open(), so_far.open().bounds)
-    found = np.flatnonzero(shells.rows[:, 0])
-    return Stored((found, shells.take(found)))
+    return Stored(stored.open().nearest(left.open().tree, search.k, so_far.open().bounds, search.distinct).filled())
 
 
 def _merge(so_far: Stored, answers: Sequence[Stored]) -> Stored:

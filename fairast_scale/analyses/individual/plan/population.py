@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from heapq import nlargest
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from fairast_scale.analyses.individual.plan.scaling import add_quantiles, draw_s
 from fairast_scale.analyses.individual.plan.space import ProfileReader, Scaling
 from fairast_scale.arrays import Codes
 from fairast_scale.limits import MAX_LEVELS
+from fairast_scale.neighbors.metric import Metric
 from fairast_scale.neighbors.points import Entries
 from fairast_scale.schema.groups import Groups
 from fairast_scale.schema.levels import LevelReader, Levels
@@ -29,6 +31,9 @@ MOST_GROUPS = 250
 
 FEW_VALUES = 20
 """A protected number with more values than this is grouped by its quartiles."""
+
+MANY_LEVELS, MOST_CASE_COLUMNS = 200, 3
+"""A category of more levels than this doubles the trees, one for the pairs that share a level and one for the rest."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +54,6 @@ class EntryReader:
     @property
     def n_kinds(self) -> int:
         return 2 * (int(self.slots.max()) + 1)
-
-    @property
-    def n_numbers(self) -> int:
-        return self.profiles.n_numbers(self.space)
 
     def entries(self, rows: pa.Table) -> tuple[Entries, Codes, Codes]:
         """Return the entries, the positions of the rows that have an outcome, and the entry of each."""
@@ -89,7 +90,7 @@ class Population:
         options: IndividualOptions,
     ) -> Population:
         """``column`` holds the outcome that is measured."""
-        stats = summarise_table(snapshot, spec, columns, [column])
+        stats = summarise_table(snapshot, spec, columns, [column], exact=False)
         roles = Roles.assign(table, spec, stats.columns, stats.rows, {options.decision: "decision"})
         _require_features(roles)
         # Unlike a label to train on, one that is the same for everyone has a consistency.
@@ -117,6 +118,16 @@ class Population:
         distinct_rows = len(sample) if len(drawn.rows) < sample_size(len(scaling)) else int(counts.sum())
         notes = [*table.notes, *stats.notes, *cells.notes, *_notes(stats, scaling, options.scaling, wide, infinite)]
         return cls(reader, stats, roles, counts, sample, distinct_rows, excluded, notes)
+
+    @property
+    def metrics(self) -> list[Metric]:
+        """One for each set of blocks. Every pair of rows has its distance under one of them."""
+        profiles, space = self.reader.profiles, self.reader.space
+        metric, columns = profiles.metric(space), profiles.columns_of(space)
+        binned = profiles.spec.bins
+        levels = {at: self.stats.columns[name].unique for at, name in enumerate(columns) if name not in binned}
+        many = [at for at in levels if at >= metric.n_numbers and levels[at] > MANY_LEVELS]
+        return metric.cases(nlargest(MOST_CASE_COLUMNS, many, key=levels.__getitem__))
 
     @property
     def identifier(self) -> str | None:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from fairast_scale.analyses.individual.options import ORIGINAL, TRANSFORMED
 from fairast_scale.arrays import Floats, Keys
+from fairast_scale.neighbors.metric import Metric
 from fairast_scale.schema.hashing import hash_spellings, hash_values
 from fairast_scale.schema.levels import LevelReader, Levels
 from fairast_scale.schema.spec import Spec
@@ -52,17 +53,18 @@ class ProfileReader:
         profiles[-1] = 1 + sum(ranks) / max(len(ranks), 1)
         return profiles.T
 
-    def n_numbers(self, space: str) -> int:
-        return sum("low" in self.scaling[self.columns[at]] for at in self._used(space))
+    def metric(self, space: str) -> Metric:
+        columns = self.columns_of(space)
+        return Metric.of(sum("low" in self.scaling[column] for column in columns), len(columns))
+
+    def columns_of(self, space: str) -> list[str]:
+        return [column for column in self.columns if space == ORIGINAL or column not in self.spec.protected]
 
     def project(self, profiles: Floats, space: str) -> Floats:
-        points = np.ascontiguousarray(profiles[:, self._used(space)])
+        points = np.ascontiguousarray(profiles[:, np.flatnonzero(np.isin(self.columns, self.columns_of(space)))])
         if space == TRANSFORMED:
-            points[:, : self.n_numbers(space)] *= profiles[:, -1:]
+            points[:, : self.metric(space).n_numbers] *= profiles[:, -1:]
         return points
-
-    def _used(self, space: str) -> Sequence[int]:
-        return [at for at, column in enumerate(self.columns) if space == ORIGINAL or column not in self.spec.protected]
 
     def _number(self, rows: pa.Table, column: str) -> Floats:
         scale = self.scaling[column]
