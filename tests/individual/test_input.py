@@ -125,7 +125,7 @@ def test_one_row_has_no_measures():
 
 def test_missing_and_infinite_numbers_are_counted():
     notes = fs.individual_fairness(SMALL.assign(x=[0, np.inf, 2, np.nan]), SPEC).notes
-    assert [note.split()[0] for note in notes if "x (1 rows)" in note] == ["Missing", "Infinite"]
+    assert [note.split()[0] for note in notes if "x (1 row)" in note] == ["Missing", "Infinite"]
 
 
 def test_spellings_of_a_category_are_one():

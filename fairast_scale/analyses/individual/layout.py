@@ -5,6 +5,7 @@ from typing import Any
 
 from fairast_scale.report.document import (
     Block,
+    Bullets,
     Document,
     DotChart,
     Grid,
@@ -16,54 +17,89 @@ from fairast_scale.report.document import (
 )
 from fairast_scale.schema.groups import group_name, large_enough
 
+FEWEST_PAIRS = 30
+MOST_FEATURES = 25
+_SPACES = {
+    "features": "measured on the features alone",
+    "original": "measured on the features and the protected columns",
+    "transformed": "measured on the features, with numbers weighted by the protected values",
+}
+
 
 def name_of(values: Mapping[str, Any] | None) -> str:
     return "the smallest groups" if values is None else group_name(values)
 
 
 def lay_out(result: Mapping[str, Any]) -> Document:
-    sections = [_measures(result), *_groups(result), *_evidence(result), *closing_sections(result)]
+    sections = [
+        *_groups(result),
+        *_evidence(result),
+        _measures(result),
+        *_group_pairs(result),
+        *closing_sections(result),
+    ]
     return Document(f"Individual fairness of {result['outcome']} in {result['source']}", _findings(result), sections)
 
 
 def _findings(result: Mapping[str, Any]) -> list[str]:
-    total, radius = sum(result["pairs"].values()), f"{result['radius']:.4g}"
+    total = sum(result["pairs"].values())
     if total:
         about = "about " if "indfair" in result["intervals"] else ""
-        findings = [
-            f"Of {about}{total:,} pairs of similar people (within a distance of {radius}), "
-            f"{percent(result['indfair'])} got the same outcome."
-        ]
+        overall = (
+            f"Of {about}{total:,} pairs of similar people in all, {percent(result['indfair'], 1)} got the same outcome."
+        )
+        findings = [*_who_is_favored(result), overall]
     else:
         suggested = result["suggested_radius"]
         advice = "" if suggested is None else f" Try --radius {suggested:.3g}, or leave it out."
-        findings = [f"No two people are within a distance of {radius}, so IndFair is undefined.{advice}"]
-    if (sides := result["favored_side"]) and (mixed := sum(sides.values())):
-        findings.append(
-            f"Where a privileged and an unprivileged person were similar but treated differently ({mixed:,} pairs), "
-            f"the privileged one got the favourable outcome {percent(sides['privileged'] / mixed)} of the time."
-        )
-    judged = [
-        group
-        for group in result["groups"]
-        if group["values"] and None not in group["values"].values()
-        if large_enough(group["rows"], result["rows_used"]) and _favored_share(group) is not None
-    ]
-    if len(judged) > (2 if sides else 1):
-        worst = min(judged, key=lambda group: _favored_share(group) or 0)
-        findings.append(
-            f"Of the groups large enough to judge, {name_of(worst['values'])} fares worst: when treated differently "
-            f"from a similar person of another group, its members were favoured {percent(_favored_share(worst))} "
-            "of the time, where 50% is even."
-        )
+        findings = [f"No two people are within a distance of {result['radius']:.4g}, so IndFair is undefined.{advice}"]
     if written := result["settings"]["relabel"]:
         findings.append(f"Relabelling changed {result['relabelled']:,} outcomes. The table is in {written}.")
     return findings
 
 
+def _who_is_favored(result: Mapping[str, Any]) -> list[str]:
+    findings = []
+    judged = [
+        group
+        for group in result["groups"]
+        if group["values"] and None not in group["values"].values()
+        if large_enough(group["rows"], result["rows_used"]) and _mixed(group) >= FEWEST_PAIRS
+    ]
+    sides = result["favored_side"]
+    if sides and (mixed := sum(sides.values())) >= FEWEST_PAIRS:
+        findings.append(
+            "Where a privileged and an unprivileged person were similar but got different outcomes, the privileged "
+            f"one got the better outcome {percent(sides['privileged'] / mixed, 0.5)} of the time ({mixed:,} pairs; "
+            "50% would be even)."
+        )
+    if len(judged) > (2 if findings else 0):
+        worst = min(judged, key=lambda group: _favored_share(group) or 0)
+        among = (
+            "fares worst of the groups large enough to judge" if len(judged) > 1 else "alone is large enough to judge"
+        )
+        findings.append(
+            f"Among similar people, {name_of(worst['values'])} {among}: where a member and a similar person of another "
+            f"group got different outcomes, the member got the better one {percent(_favored_share(worst), 0.5)} of "
+            f"the time ({_mixed(worst):,} pairs; 50% would be even)."
+        )
+    if findings or len(result["groups"]) < 2:
+        return findings
+    across = result["across_groups"]["pairs"]
+    if not sum(across.values()):
+        return ["Nobody is similar to a person of another group, so this cannot show who is favoured."]
+    return [
+        f"Of {sum(across.values()):,} pairs of similar people from different groups, {across['mixed']:,} got "
+        "different outcomes. No group has enough of those to show who is favoured."
+    ]
+
+
+def _mixed(group: Mapping[str, Any]) -> int:
+    return int(group["favored"] + group["disfavored"])
+
+
 def _favored_share(group: Mapping[str, Any]) -> float | None:
-    mixed = group["favored"] + group["disfavored"]
-    return group["favored"] / mixed if mixed else None
+    return group["favored"] / _mixed(group) if _mixed(group) else None
 
 
 def _measures(result: Mapping[str, Any]) -> Section:
@@ -88,8 +124,16 @@ def _measures(result: Mapping[str, Any]) -> Section:
         (label, show(value), " to ".join(map(show, result["intervals"].get(key, ()))))[:width]
         for label, key, value, show in figures
     ]
-    title = f"Measures in the {result['space']} space, {'exact' if result['exact'] else 'estimated'}"
-    return Section(title, [Grid(("Measure", "Value", "95% interval")[:width], rows)])
+    terms = [
+        f"Two people are similar within a distance of {result['radius']:.4g}, {_SPACES[result['space']]}. The whole "
+        "range of a number, or a different category, is a distance of 1. A mixed pair got different outcomes.",
+        "IndFair is the share of similar pairs that got the same outcome. Consistency is how far a person's outcome "
+        "agrees with those of the five nearest people.",
+        "Relabelling gives each person the outcome of most similar people, and the utility loss is the share that it "
+        "changes. The fairness loss is how far distances move when numbers are weighted by the protected values.",
+    ]
+    title = f"Measures of the whole table, {'exact' if result['exact'] else 'estimated'}"
+    return Section(title, [Grid(("Measure", "Value", "95% interval")[:width], rows), Bullets(terms)])
 
 
 def _groups(result: Mapping[str, Any]) -> list[Section]:
@@ -99,25 +143,30 @@ def _groups(result: Mapping[str, Any]) -> list[Section]:
         (
             name_of(group["values"]),
             f"{group['rows']:,}",
-            number(group["indfair"]),
-            number(group["consistency"]),
             f"{group['favored']:,}",
             f"{group['disfavored']:,}",
-            percent(_favored_share(group)),
+            percent(_favored_share(group), 0.5),
+            number(group["indfair"]),
+            number(group["consistency"]),
         )
         for group in groups
     ]
     marks = [Mark(name_of(group["values"]), _favored_share(group)) for group in groups]
-    title = "Share of mixed pairs with another group in which the group was favoured"
+    title = "How often each group was favoured over a similar person of another"
     by_group: list[Block] = [
         DotChart(title, marks, limit=0.5, shares=True, key="At the dashed line, a group is favoured as often as not."),
-        Grid(("Group", "Rows", "IndFair", "Consistency", "Favoured", "Passed over", "Share favoured"), rows),
-        "Favoured and passed over count the mixed pairs with a member of another group.",
+        Grid(("Group", "Rows", "Favoured", "Passed over", "Share favoured", "IndFair", "Consistency"), rows),
+        "Favoured and passed over count the pairs in which a member got a better, or a worse, outcome than a similar "
+        "person of another group. One person is in many pairs, so these figures describe the table and test nothing: "
+        "an audit with controls tests whether a gap could be chance.",
     ]
-    return [Section("Groups", by_group), _group_pairs(result)]
+    return [Section("Who is favoured among similar people", by_group)]
 
 
-def _group_pairs(result: Mapping[str, Any]) -> Section:
+def _group_pairs(result: Mapping[str, Any]) -> list[Section]:
+    if not result["groups"]:
+        return []
+
     def counts(share: Mapping[str, Any]) -> tuple[str, ...]:
         return f"{sum(share['pairs'].values()):,}", f"{share['pairs']['mixed']:,}", number(share["indfair"])
 
@@ -129,16 +178,34 @@ def _group_pairs(result: Mapping[str, Any]) -> Section:
         rows.append((name_of(each["first"]), name_of(each["second"]), *counts(each), favored))
     header = ("Similar pairs", "Mixed", "IndFair")
     grids = [Grid(("Pairs", *header), totals), Grid(("First", "Second", *header, "First favoured"), rows, labels=2)]
-    return Section("Pairs within and across groups", grids if rows else grids[:1])
+    return [Section("Pairs within and across groups", grids if rows else grids[:1], detail=len(rows) > 15)]
 
 
 def _evidence(result: Mapping[str, Any]) -> list[Section]:
+    title = "Closest pairs treated differently"
     if not result["evidence"]:
-        return []
+        asked = result["settings"].get("evidence") or result["settings"].get("show_features")
+        none = asked and not result["across_groups"]["pairs"]["mixed"]
+        return [Section(title, ["No similar people of different groups got different outcomes."])] if none else []
 
     def person(each: Mapping[str, Any]) -> str:
         group = f" ({group_name(each['group'])})" if each["group"] else ""
         return f"{result['identifier'] or 'row'} {each['id']}{group}"
 
     rows = [(person(e["favorable"]), person(e["unfavorable"]), f"{e['distance']:.3g}") for e in result["evidence"]]
-    return [Section("Closest pairs treated differently", [Grid(("Favourable", "Unfavourable", "Distance"), rows, 2)])]
+    blocks: list[Block] = [Grid(("Favourable", "Unfavourable", "Distance"), rows, 2)]
+    for pair, (one, other, _) in zip(result["evidence"], rows, strict=True):
+        if pair["favorable"].get("features"):
+            blocks += _features(one, other, pair["favorable"]["features"], pair["unfavorable"]["features"])
+    return [Section(title, blocks)]
+
+
+def _features(one: str, other: str, ones: Mapping[str, Any], others: Mapping[str, Any]) -> list[Block]:
+    """Set two people side by side, with the features in which they differ first."""
+    names = sorted(ones, key=lambda name: ones[name] == others[name])
+    rows = [
+        (name, *("missing" if each[name] is None else str(each[name]) for each in (ones, others)))
+        for name in names[:MOST_FEATURES]
+    ]
+    rest = [f"The JSON result has the other {len(names) - MOST_FEATURES:,} features."] * (len(names) > MOST_FEATURES)
+    return [Grid(("Feature", one, other), rows), *rest]

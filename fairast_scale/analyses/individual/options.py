@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairast_connectors.runtime.errors import InputError
-from fairast_scale.options import Options, option
+from fairast_scale.model.options import UsingOptions
+from fairast_scale.options import option
 
 FEATURES, ORIGINAL, TRANSFORMED = SPACES = ("features", "original", "transformed")
 FEW_EXAMPLES, MAX_EVIDENCE = 5, 1_000
@@ -44,10 +45,13 @@ def _is_scale(scale: Any) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class IndividualOptions(Options):
-    """What counts as similar, and what to report. Without ``decision``, the label is measured."""
+class IndividualOptions(UsingOptions):
+    """What counts as similar, and what to report. Without a decision, a score or a model, the label is measured."""
 
     decision: str | None = option(None, "The column that holds the decisions made.", metavar="COL")
+    score: str | None = option(None, "The column that holds a score, instead of a decision.", metavar="COL")
+    cutoff: float | None = option(None, "A score at or above this is favourable.", float)
+    lower_is_better: bool = option(False, "A score at or below the cut-off is favourable.", bool)
     radius: float | None = option(
         None,
         "People within this distance are similar. Default: the median distance to the 10th nearest distinct row.",
@@ -81,5 +85,13 @@ class IndividualOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.score and self.decision:
+            raise InputError("Measure a --decision or a --score, not both at once.")
+        if self.score and self.cutoff is None:
+            raise InputError(f"Pass --cutoff X to say from which value the score {self.score!r} is favourable.")
+        if not self.score and self.using is None and (self.cutoff is not None or self.lower_is_better):
+            raise InputError("--cutoff and --lower-is-better describe a score. Name it with --score or --using.")
+        if self.score and self.relabel:
+            raise InputError("--relabel rewrites a --label or a --decision, and a score is neither.")
         if self.evidence > MAX_EVIDENCE:
             raise InputError(f"--evidence lists at most {MAX_EVIDENCE:,} pairs, not {self.evidence:,}.")

@@ -17,7 +17,10 @@ def fairness_loss(reader: ProfileReader, profiles: Entries) -> tuple[float, int]
     """
     n, weights = len(profiles), profiles.weights.astype(np.float64)
     shifts = min(n // 2, MOST_CELLS // profiles.points.size)
-    spaces = [(reader.project(profiles.points, space), reader.metric(space)) for space in (ORIGINAL, TRANSFORMED)]
+    # A wild value would outweigh all other pairs.
+    bounded, n_numbers = profiles.points.copy(), reader.metric(ORIGINAL).n_numbers
+    bounded[:, :n_numbers] = bounded[:, :n_numbers].clip(0, 1)
+    spaces = [(reader.project(bounded, space), reader.metric(space)) for space in (ORIGINAL, TRANSFORMED)]
     # Twice over, so that a shifted view wraps around.
     spaces = [(np.asfortranarray(np.vstack([points, points])), metric) for points, metric in spaces]
     # Identical rows are pairs at no distance in either space. They get the same chance as the other pairs.

@@ -14,7 +14,14 @@ from fairast_connectors.table import Snapshot, Table
 from fairast_scale.aggregate.columns import TableStats, summarise_table
 from fairast_scale.aggregate.counts import count_cells
 from fairast_scale.analyses.individual.options import IndividualOptions
-from fairast_scale.analyses.individual.plan.scaling import add_quantiles, draw_sample, first_scales, sample_size
+from fairast_scale.analyses.individual.plan.outcome import outcome_reader, read_outcome
+from fairast_scale.analyses.individual.plan.scaling import (
+    add_quantiles,
+    draw_sample,
+    first_scales,
+    narrow_scales,
+    sample_size,
+)
 from fairast_scale.analyses.individual.plan.space import ProfileReader, Scaling
 from fairast_scale.arrays import Codes
 from fairast_scale.limits import MAX_LEVELS
@@ -81,32 +88,25 @@ class Population:
 
     @classmethod
     def of(
-        cls,
-        table: Table,
-        snapshot: Snapshot,
-        columns: Sequence[str],
-        spec: Spec,
-        column: str,
-        options: IndividualOptions,
+        cls, table: Table, snapshot: Snapshot, columns: Sequence[str], spec: Spec, options: IndividualOptions
     ) -> Population:
-        """``column`` holds the outcome that is measured."""
-        stats = summarise_table(snapshot, spec, columns, [column], exact=False)
-        roles = Roles.assign(table, spec, stats.columns, stats.rows, {options.decision: "decision"})
+        measured = outcome_reader(spec, options)
+        stats = summarise_table(snapshot, spec, columns, [measured], exact=False)
+        named = {options.decision: "decision", options.score: "score"}
+        roles = Roles.assign(table, spec, stats.columns, stats.rows, named)
         _require_features(roles)
-        # Unlike a label to train on, one that is the same for everyone has a consistency.
-        values = spec if options.decision else replace(spec, favorable_decision=(), unfavorable_decision=())
-        levels, codes = stats.cells.column(column)
-        outcome = Outcome.of_decision(levels, values, has_blanks=sum(levels.rows) < stats.rows)
-        excluded = outcome.exclusions(codes, stats.cells.rows, "decision" if options.decision else "label")
+        outcome, excluded = read_outcome(snapshot, stats, spec, options)
 
-        scaling = first_scales(stats, roles, spec, options.scaling or {})
+        kept = options.scaling or {}
+        scaling = first_scales(stats, roles, spec, kept)
         drawn, infinite = draw_sample(snapshot, spec, scaling, outcome)
+        wild = narrow_scales(snapshot, spec, scaling, drawn, kept)
         wide = [each for each in spec.protected if _has_many_values(each, stats, roles)]
         quartiles = add_quantiles(snapshot, stats, spec, scaling, wide)
         grouping = replace(spec, bins={**spec.bins, **quartiles} or ())
-        cells = count_cells(snapshot, [LevelReader.of(each, grouping) for each in (*spec.protected, column)])
+        cells = count_cells(snapshot, [*(LevelReader.of(each, grouping) for each in spec.protected), measured])
         groups, group = Groups.of(cells, spec.protected) if spec.protected else (None, np.zeros(len(cells.keys), int))
-        slots, counts = _count_slots(group, outcome.of_codes(cells.column(column)[1]), cells.rows)
+        slots, counts = _count_slots(group, outcome.of_codes(cells.column(outcome.column)[1]), cells.rows)
 
         protected = {each.column: each for each in cells.levels[:-1] if each.column not in wide}
         protected |= {each: _levels(snapshot, each, spec) for each in wide if stats.columns[each].unique <= MAX_LEVELS}
@@ -116,7 +116,7 @@ class Population:
         reader = EntryReader(ProfileReader(spec, scaling, numeric, protected), options.space, outcome, groups, slots)
         sample, _ = Entries.of(np.ascontiguousarray(reader.profiles.read(drawn.rows)), weights=drawn.copies)
         distinct_rows = len(sample) if len(drawn.rows) < sample_size(len(scaling)) else int(counts.sum())
-        notes = [*table.notes, *stats.notes, *cells.notes, *_notes(stats, scaling, options.scaling, wide, infinite)]
+        notes = [*table.notes, *stats.notes, *cells.notes, *_notes(stats, scaling, kept, wide, infinite, wild)]
         return cls(reader, stats, roles, counts, sample, distinct_rows, excluded, notes)
 
     @property
@@ -172,16 +172,23 @@ def _count_slots(group: Codes, meaning: Codes, rows: Codes) -> tuple[Codes, Code
 
 
 def _notes(
-    stats: TableStats, scaling: Scaling, kept: Scaling | None, wide: Sequence[str], infinite: Mapping[str, int]
+    stats: TableStats,
+    scaling: Scaling,
+    kept: Scaling,
+    wide: Sequence[str],
+    infinite: Mapping[str, int],
+    wild: Mapping[str, int],
 ) -> list[str]:
+    def counted(rows: Mapping[str, int]) -> list[str]:
+        return [f"{column} ({n:,} row{'s' * (n > 1)})" for column, n in rows.items() if n]
+
     missing = {column: stats.columns[column].missing for column, scale in scaling.items() if "low" in scale}
     subjects = {
-        "Missing numbers took their column's median": [f"{each} ({n:,} rows)" for each, n in missing.items() if n],
-        "Infinite numbers took the ends of their column's finite range": [
-            f"{each} ({n:,} rows)" for each, n in infinite.items()
-        ],
+        "Missing numbers took their column's median": counted(missing),
+        "Infinite numbers took the ends of their column's range": counted(infinite),
+        "Values far from all others in their column did not set its scale": counted(wild),
         "Grouped by quartile, for want of --bins": wide,
         "Not in the given scaling, so scaled on this table": [each for each in scaling if kept and each not in kept],
-        "In the given scaling, but not in use here": [each for each in kept or () if each not in scaling],
+        "In the given scaling, but not in use here": [each for each in kept if each not in scaling],
     }
     return [f"{subject}: {listing(columns)}." for subject, columns in subjects.items() if columns]

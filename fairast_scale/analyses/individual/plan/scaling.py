@@ -15,8 +15,9 @@ from fairast_connectors.table import Part, Snapshot
 from fairast_scale.aggregate.aggregation import Fold, aggregate
 from fairast_scale.aggregate.columns import TableStats
 from fairast_scale.aggregate.counts import number_in
-from fairast_scale.aggregate.quantiles import Sketch, order_statistics
+from fairast_scale.aggregate.quantiles import QuantileSketch, Sketch, order_statistics
 from fairast_scale.aggregate.sample import BottomK, Drawn, draw_by_content
+from fairast_scale.analyses.individual.plan.outliers import tame_range
 from fairast_scale.analyses.individual.plan.space import Scaling, read_column
 from fairast_scale.arrays import Codes, Floats
 from fairast_scale.neighbors.router import BLOCK_CELLS
@@ -65,6 +66,28 @@ def draw_sample(snapshot: Snapshot, spec: Spec, scales: Scales, outcome: Outcome
     return drawn, +Counter(dict(zip(numbers, infinite.tolist(), strict=True)))
 
 
+def narrow_scales(snapshot: Snapshot, spec: Spec, scales: Scales, sample: Drawn, kept: Scaling) -> dict[str, int]:
+    """Leave wild values out of the ranges, and return their rows. Only columns that the sample points to are read."""
+    suspects = []
+    for column, scale in scales.items():
+        if column not in kept and scale.get("low", 0) < scale.get("high", 0):
+            cells = np.concatenate([read_column(sample.rows, column, spec), [scale["low"], scale["high"]]])
+            values, rows = np.unique(cells[np.isfinite(cells)], return_counts=True)
+            if tame_range(values, values, rows)[2]:
+                suspects.append(column)
+    wild = {}
+    parsed = snapshot.through(_ParsedPart, spec=spec, ranges=dict.fromkeys(suspects))
+    for column, sketch in _sketches(parsed, spec, suspects).items():
+        scale = scales[column]
+        scale["low"], scale["high"], wild[column] = tame_range(sketch.least, sketch.greatest, sketch.rows)
+    return wild
+
+
+def _sketches(parsed: Snapshot, spec: Spec, columns: Sequence[str]) -> dict[str, QuantileSketch]:
+    sketches = [Sketch(number_in(column, spec)) for column in columns]
+    return dict(zip(columns, aggregate(parsed, *sketches, label="Sketching") if columns else (), strict=True))
+
+
 def add_quantiles(
     snapshot: Snapshot, stats: TableStats, spec: Spec, scales: Scales, quartered: Sequence[str]
 ) -> dict[str, list[float]]:
@@ -73,12 +96,9 @@ def add_quantiles(
     gaps = [each for each, scale in scales.items() if scale.get("median", 0) is None and stats.columns[each].missing]
     ranks = [(column, [(present[column] + 1) // 2, present[column] // 2 + 1]) for column in gaps]
     ranks += [(column, [present[column] * part // 4 + 1 for part in (1, 2, 3)]) for column in quartered]
-    if not ranks:
-        return {}
     ranges = {column: _finite_range(stats, column) for column, _ in ranks}
     parsed = snapshot.through(_ParsedPart, spec=spec, ranges=ranges)
-    found = aggregate(parsed, *(Sketch(number_in(column, spec)) for column in ranges), label="Finding medians")
-    sketches = dict(zip(ranges, found, strict=True))
+    sketches = _sketches(parsed, spec, list(ranges))
     values = [each.tolist() for each in order_statistics(parsed, [(sketches[column], at) for column, at in ranks])]
     for column, (lower, upper) in zip(gaps, values, strict=False):
         scales[column]["median"] = lower / 2 + upper / 2
