@@ -1,11 +1,11 @@
 """Individual fairness against its peers, on two workers, and on ten million rows.
 
-python -m benchmarks.individual [pairs] [consistency] [wide] [workers] [large]
+python -m benchmarks.individual [pairs] [consistency] [wide] [workers] [large] [columns] [levels] [growth]
 """
 
 import os
 
-# One core for everyone. The libraries read these as they load.
+# One core for everyone, unless a benchmark says otherwise. The libraries read these as they load.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 import json
@@ -18,9 +18,13 @@ from typing import Any
 import dask
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+from threadpoolctl import threadpool_limits
 
 import fairast_scale as fs
-from benchmarks.harness import DATA, FAIRAST, lending_folder, report, timed, watched
+from benchmarks import shapes
+from benchmarks.harness import DATA, FAIRAST, SCRATCH, lending_folder, report, timed, watched
 from fairast_scale.arrays import Flags, Floats
 from fairast_scale.neighbors import local
 from fairast_scale.neighbors.block import TreeBlock
@@ -28,6 +32,7 @@ from fairast_scale.neighbors.metric import Metric, limit_of
 from fairast_scale.neighbors.nearest import CONSISTENCY_ROWS
 from fairast_scale.neighbors.pairs import count_pairs
 from fairast_scale.neighbors.points import Entries
+from fairast_scale.synthetic import lending_table
 from tests.support import Cluster
 
 ACS = DATA / "acs_income"
@@ -148,7 +153,84 @@ def large() -> None:
     )
 
 
+def whole_command(source: Path) -> tuple[float, dict[str, Any]]:
+    """Run the default command, on all cores."""
+    roles = ["--label", "repaid", "--favorable", "yes", "--protected", "sex"]
+    seconds, output = timed(partial(subprocess.check_output, [*FAIRAST, "individual", source, *roles, "--json"]))
+    result = json.loads(output)
+    assert result["exact"]
+    return seconds, result
+
+
+def one_hot(source: Path, result: dict[str, Any]) -> tuple[Floats, list[Any], Flags]:
+    """Return the scaled numbers, a sparse matrix for each category that puts two levels 1 apart, and the outcomes."""
+    from sklearn.preprocessing import OneHotEncoder
+
+    frame, scaling = pd.read_parquet(source), result["scaling"]
+    numeric = [name for name in result["features"] if "low" in scaling[name]]
+    numbers = frame[numeric].astype(float)
+    numbers = (numbers.fillna(numbers.median()) - numbers.min()) / (numbers.max() - numbers.min())
+    coded = [
+        OneHotEncoder().fit_transform(frame[[name]]) * 0.5**0.5 for name in result["features"] if name not in numeric
+    ]
+    return numbers.to_numpy(), coded, frame["repaid"].to_numpy() == "yes"
+
+
+def columns() -> None:
+    """The whole command on 1,000 columns, against scikit-learn's two searches on arrays that are ready."""
+    from sklearn.neighbors import NearestNeighbors
+
+    source = shapes.written("1,000-columns")
+    ours, result = whole_command(source)
+    numbers, coded, good = one_hot(source, result)
+    points = np.hstack([numbers, *(each.toarray() for each in coded)])
+    search = NearestNeighbors(n_neighbors=6, radius=result["radius"], algorithm="brute").fit(points)
+    with threadpool_limits(os.cpu_count(), "openmp"):
+        nearest, found = timed(lambda: search.kneighbors(points, return_distance=False))
+        within, similar = timed(lambda: search.radius_neighbors(points, return_distance=False))
+    assert abs(among_six(found, good) - result["consistency"]) < 1e-6
+    # The radius is the distance of some pairs, which rounding may put on either side of it.
+    assert abs((sum(map(len, similar)) - len(points)) // 2 - sum(result["pairs"].values())) <= 2
+    report(
+        "Pairs and consistency of 50,000 rows of 1,000 columns", ours, "scikit-learn's brute force", nearest + within
+    )
+    report("  against its nearest neighbours alone", ours, "scikit-learn's brute force", nearest)
+
+
+def levels() -> None:
+    """A million rows with 100,000 employers. Brute force is timed on a few of them, and its time is even in those."""
+    from scipy import sparse
+    from sklearn.neighbors import NearestNeighbors
+
+    source, n_queries = shapes.written("100,000-levels"), 200
+    ours, result = whole_command(source)
+    numbers, coded, _ = one_hot(source, result)
+    points = sparse.hstack([numbers, *coded], "csr")
+    search = NearestNeighbors(n_neighbors=11, algorithm="brute").fit(points)
+    with threadpool_limits(os.cpu_count(), "openmp"):
+        seconds, (distances, _) = timed(lambda: search.kneighbors(points[:n_queries]))
+    assert 0.35 < (distances[:, -1] <= result["radius"]).mean() < 0.65
+    name = f"scikit-learn's nearest neighbours, projected from {n_queries} rows"
+    report("Pairs and consistency with 100,000 levels", ours, name, seconds * len(numbers) / n_queries)
+
+
+def with_zip_and_employer(rows: int) -> Path:
+    path = SCRATCH / f"zip-and-employer-{rows}.parquet"
+    if not path.exists():
+        rng, table = np.random.default_rng(3), lending_table(rows, 8)
+        for name, n_levels in (("zip", 30_000), ("employer", 100_000)):
+            names = pa.array(np.char.mod(f"{name[0]}%d", np.arange(n_levels)))
+            table = table.append_column(name, names.take(rng.integers(0, n_levels, rows)))
+        parquet.write_table(table, path)
+    return path
+
+
+def growth() -> None:
+    (small, _), (large, _) = (whole_command(with_zip_and_employer(rows)) for rows in (300_000, 3_000_000))
+    print(f"ZIP code and employer: 300,000 rows {small:.1f} s, 3,000,000 rows {large:.1f} s: {large / small:.1f}x")
+
+
 if __name__ == "__main__":
-    every = {each.__name__: each for each in (pairs, consistency, wide, workers, large)}
+    every = {each.__name__: each for each in (pairs, consistency, wide, workers, large, columns, levels, growth)}
     for name in sys.argv[1:] or every:
         every[name]()
