@@ -1,0 +1,70 @@
+"""The default audit of a Delta table, against a bare group-by in pandas and in PySpark. Each is a whole process.
+
+Usage: python -m benchmarks.lake [ROWS] (default: 100000000). PySpark is left out unless it is installed.
+"""
+
+import json
+import sys
+from importlib.util import find_spec
+
+import pyarrow as pa
+from deltalake import write_deltalake
+
+from benchmarks.harness import FAIRAST, SCRATCH, report, watched
+from fairast_scale.synthetic import SyntheticLending
+
+# Reading the text as dictionaries is what makes pandas quickest, in the read and in the group-by.
+PANDAS = """
+import json, sys
+from deltalake import DeltaTable
+from pyarrow.dataset import ParquetReadOptions
+columns = ["sex", "repaid", "approved"]
+options = ParquetReadOptions(dictionary_columns=columns)
+dataset = DeltaTable(sys.argv[1]).to_pyarrow_dataset(parquet_read_options=options)
+counts = dataset.to_table(columns).to_pandas().groupby(columns, observed=True).size()
+print(json.dumps([[*key, int(n)] for key, n in counts.items()]))
+"""
+SPARK = """
+import json, sys
+from deltalake import DeltaTable
+from pyspark.sql import SparkSession
+local = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+spark = SparkSession.builder.master("local[*]").config(map={**local, "spark.sql.shuffle.partitions": "2"}).getOrCreate()
+counts = spark.read.parquet(*DeltaTable(sys.argv[1]).file_uris()).groupBy("sex", "repaid", "approved").count()
+print(json.dumps([list(row) for row in counts.collect()]))
+"""
+
+
+def delta_table(rows):
+    folder = SCRATCH / f"delta-{rows}"
+    if not folder.exists():
+        parts = SyntheticLending(rows, seed=7, decisions=True).parts
+        batches = (batch for part in parts for batch in part().to_batches())
+        staging = folder.with_suffix(".partial")
+        write_deltalake(staging, pa.RecordBatchReader.from_batches(parts[0]().schema, batches), mode="overwrite")
+        staging.rename(folder)
+    return folder
+
+
+def selection_rates(counts):
+    def rows(sex, decisions):
+        return sum(n for group, _, approved, n in counts if group == sex and approved in decisions)
+
+    return {sex: rows(sex, ["yes"]) / rows(sex, ["yes", "no"]) for sex in "FM"}
+
+
+def main(rows):
+    source = delta_table(rows)
+    roles = ["--label", "repaid", "--favorable", "yes", "--protected", "sex", "--decision", "approved"]
+    ours, [memory], printed = min(watched([*FAIRAST, "audit", source, *roles, "--json"]) for _ in range(2))
+    [table] = json.loads(printed)["tables"]
+    rates = {group["values"]["sex"]: group["selection_rate"] for group in table["groups"]}
+    peers = {"deltalake and pandas": PANDAS} | ({"PySpark": SPARK} if find_spec("pyspark") else {})
+    for name, script in peers.items():
+        seconds, [theirs], printed = watched([sys.executable, "-c", script, source])
+        assert all(abs(rate - rates[sex]) < 1e-12 for sex, rate in selection_rates(json.loads(printed)).items())
+        report(f"Audit of {rows:,} rows of Delta in {memory:.2f} GB", ours, f"{name} in {theirs:.2f} GB", seconds)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 100_000_000)
