@@ -40,12 +40,16 @@ class LabelSummary:
         decision: str | None = None,
         score: str | None = None,
         exact: bool = True,
+        at_source: bool = False,
     ) -> LabelSummary:
-        """Read the snapshot once. Without ``exact``, a large table's distinct counts are estimates."""
+        """Read the snapshot once. Without ``exact``, a large table's distinct counts are estimates.
+
+        With ``at_source`` a database may do the work, and the sizes of the parts are then unknown.
+        """
         if spec.label is None:
             raise InputError("Name the outcome column with --label, and its favourable value with --favorable.")
         count_by = [*spec.protected, spec.label, *([decision] if decision else [])]
-        census = summarise_table(snapshot, spec, snapshot.schema.names, count_by, exact)
+        census = summarise_table(snapshot, spec, snapshot.schema.names, count_by, exact, at_source=at_source)
         cells = census.cells
         levels, codes = cells.column(spec.label)
         label = Outcome.of_label(levels, spec)

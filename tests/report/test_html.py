@@ -94,12 +94,12 @@ def _individual():
 
 def _recommend():
     result = fs.recommend(PLAIN_LOANS, BY_SEX, measure="EO", algorithm=["Rew", "ROC", "CR", "EOP"], sample_runs=1)
-    return result, [number(result.to_dict()["baseline"]["measures"]["EO"])], ".fa-plot"
+    return result, [percent(result.to_dict()["baseline"]["measures"]["EO"])], ".fa-plot"
 
 
 def _compare():
     result = fs.compare(PLAIN_LOANS, BY_SEX, measure="EO", algorithm=["Rew", "ROC"], runs=2)
-    return result, [number(each["mean"]["EO"]) for each in result.to_dict()["results"]], ".fa-plot"
+    return result, [percent(each["mean"]["EO"]) for each in result.to_dict()["results"]], ".fa-plot"
 
 
 def _mitigate():

@@ -65,7 +65,9 @@ class Profile(Result):
 
 
 def profile_table(table: Table, spec: Spec) -> Profile:
-    summary = table.scan(columns_in_use(table, spec), lambda snapshot: LabelSummary.take(table, snapshot, spec))
+    summary = table.scan(
+        columns_in_use(table, spec), lambda snapshot: LabelSummary.take(table, snapshot, spec, at_source=True)
+    )
     return Profile(
         source=table.name,
         rows=summary.census.rows,
