@@ -10,6 +10,7 @@ import tomlkit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import fairast_scale as fs
 from fairast_connectors.runtime.errors import InputError
 from fairast_jobs.cli.main import fairast as cli
 from fairast_jobs.jobfile.load import load_job
@@ -18,6 +19,7 @@ from fairast_jobs.jobfile.schema import ScanSection, json_schema
 from fairast_jobs.jobfile.steps import STEPS
 from fairast_scale.schema.spec import Spec
 from fairast_scale.source import SourceOptions
+from fairast_scale.synthetic import lending_table
 from tests.jobs.support import EXAMPLES, SCAN, days_ago, decisions, run, save, write_job
 from tests.support import fairast, fairast_json
 
@@ -58,6 +60,9 @@ WINDOW = {"column": "day", "period": "last 30 days"}
         ({"limits": {"impact_ratio": {"min": float("nan")}}}, {}, ["finite"]),
         ({"limits": {"indfair": {"min": 0.5}}}, {}, ["'individual'"]),
         ({"limits": {"selection_rate": {"drift": "previous"}}}, {}, ["Give the scan a window"]),
+        ({"limits": {"relative_gap": {"min": -0.05}}}, {}, ["'amount', which this scan does not audit"]),
+        ({"limits": {"odds_ratio": {"min": 0.8}}}, {}, ["'decision with control'"]),
+        ({"audit": {"amount": "pay"}}, {}, ["limits.impact_ratio:", "'decision'"]),
         ({"timeout": "soon"}, {}, ["timeout", "30 minutes"]),
         ({"limits": {"rows": {"drift": 1}}}, {}, ["'change'"]),
     ],
@@ -169,6 +174,26 @@ def test_two_outputs_of_a_command_cannot_share_a_path(tmp_path, monkeypatch, oth
     command = "individual log.parquet --label approved --favorable yes --protected sex --relabel o.csv"
     with pytest.raises(InputError, match="a path of its own"):
         cli([*command.split(), other, "./o.csv"], standalone_mode=False)
+
+
+def test_a_job_saves_and_uses_models_beside_its_file(tmp_path):
+    save(tmp_path, lending_table(2000, decisions=True))
+    roles = {"label": "repaid", "exclude": ["score", "approved"], "audit": None, "limits": None}
+    fit = {**roles, "recommend": {"measure": "SP", "algorithm": "Rew", "model": "logistic", "save": "model.json"}}
+    (scan,) = run(write_job(tmp_path, {**fit, "limits": {"best_auc": {"min": 0.6}}}))["scans"]
+    assert (scan["status"], scan["error"]) == ("passed", None)
+    watch = write_job(tmp_path, {"audit": {"using": "model.json", "search": False}})
+    assert cli(["run", str(watch), "--check"], standalone_mode=False) == 0
+    (scan,) = run(watch)["scans"]
+    assert scan["error"] is None
+    (step,) = scan["steps"]
+    rows = lending_table(2000, decisions=True).to_pandas()
+    approved = fs.load_model(tmp_path / "model.json").predict(rows) == "yes"
+    rates = {each["group"]: each["value"] for each in step["readings"] if each["measure"] == "selection_rate"}
+    assert rates["sex=F"] == pytest.approx(approved[rows.sex == "F"].mean())
+    with pytest.raises(InputError, match="income"):
+        save(tmp_path, lending_table(200, decisions=True).drop_columns("income"))
+        cli(["run", str(watch), "--check"], standalone_mode=False)
 
 
 def test_a_secret_that_is_not_set_exits_2(tmp_path):

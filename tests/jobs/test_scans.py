@@ -236,6 +236,13 @@ def test_the_history_records_the_version_of_a_delta_table_and_a_scan_can_name_on
     assert "Table version" in as_text(run_document(record))
 
 
+def test_a_slice_whose_scores_all_miss_the_cutoff_neither_fails_the_job_nor_passes(tmp_path):
+    scores = {"a": [0.2, 0.8], "b": [0.1, 0.3]}
+    save(tmp_path, *(decisions(model=name).append_column("score", pa.array(own * 100)) for name, own in scores.items()))
+    record = run(write_job(tmp_path, {"audit": {"score": "score", "cutoff": 0.5}, "for_each": {"column": "model"}}))
+    assert (record["status"], statuses(record)) == ("breached", {"model=a": "passed", "model=b": "empty"})
+
+
 def test_too_many_slices_are_refused(tmp_path):
     save(tmp_path, decisions(size=2000).append_column("person", pa.array(range(4000))))
     assert "at most 1,000 values" in run(write_job(tmp_path, {"for_each": {"column": "person"}}))["scans"][0]["error"]

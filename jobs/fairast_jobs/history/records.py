@@ -18,7 +18,7 @@ class Status(StrEnum):
     INTERRUPTED = "interrupted"
 
     EMPTY = "empty"
-    """A scan that found no rows."""
+    """A scan that found no rows, or a slice in which everyone gets the same decision from a cut-off."""
     MISSING = "missing"
     """A slice that has stopped appearing."""
     BASELINE = "baseline"

@@ -154,7 +154,7 @@ def _scan(keys: Mapping[str, Any], folder: Path) -> Scan:
         spec=Spec.of(_pick(Spec, keys)),
         steps=steps,
         window=window,
-        limits=_limits(keys.get("limits", {}), list(steps), window),
+        limits=_limits(keys.get("limits", {}), steps, window),
         timeout=_seconds(keys.get("timeout", DEFAULT_TIMEOUT)),
         settings={**keys, "source": str(source)}
         | ({"connect_args": dict.fromkeys(arguments, MASK)} if arguments else {}),
@@ -213,7 +213,7 @@ def _window(keys: Any) -> Window | None:
         return window
 
 
-def _limits(keys: Mapping[str, Any], steps: list[str], window: Window | None) -> list[Limit]:
+def _limits(keys: Mapping[str, Any], steps: Mapping[str, Any], window: Window | None) -> list[Limit]:
     limits: list[Limit] = []
     for measure, bounds in keys.items():
         if bounds is not False:
@@ -222,7 +222,7 @@ def _limits(keys: Mapping[str, Any], steps: list[str], window: Window | None) ->
     return limits
 
 
-def _limits_on(name: str, section: LimitSection, steps: list[str], *, windowed: bool) -> list[Limit]:
+def _limits_on(name: str, section: LimitSection, steps: Mapping[str, Any], *, windowed: bool) -> list[Limit]:
     """Turn one entry of a scan's ``limits`` into its checks."""
     step, measure = find_measure(name, steps)
     limits: list[Limit] = []

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairast_jobs.limits.checks import (
     BREACHED,
+    FEW_PEOPLE,
     PASSED,
     UNDEFINED,
     UNMEASURED,
@@ -95,14 +96,15 @@ class Bounds:
             # People of an unknown group count only where the audit reports them too.
             if finding.verdict == DISPARITY and (group.known or group.verdict == DISPARITY):
                 other = finding.against if finding.against != estimate.against else None
-                yield _GroupStatus(name, BREACHED, finding.value, label_of(other) if other else "")
+                yield _GroupStatus(name, BREACHED, _shown(finding), label_of(other) if other else "")
             elif not group.known:
                 yield _GroupStatus(name, PASSED)
             elif finding.reason == COULD_BE_CHANCE and not self.range.excludes(estimate.value):
                 # It falls short only of a group that is not its reference.
                 yield _GroupStatus(name, _UNSETTLED, estimate.value, could_be_chance=True)
             elif judged[breakdown] > 1:
-                yield self._without_disparity(name, estimate.value, group.large_enough)
+                status = self._without_disparity(name, estimate.value, group.large_enough)
+                yield replace(status, value=_shown(estimate))
         # Intersections may well be thin, but a whole protected column must not go unwatched in silence.
         if len(table.by) == 1:
             watched = judged[()] > 1 or any(each.known and each.verdict == DISPARITY for each in findings)
@@ -152,12 +154,17 @@ class Bounds:
 
     def _told(self, each: _GroupStatus) -> str:
         bounds = (self.least, self.most) if self.range.excludes(each.value) else ()
-        return of_group(each.group, figure(each.value, *bounds)) + (f" against {each.against}" if each.against else "")
+        told = "past the limit" if each.status == BREACHED and isnan(each.value) else figure(each.value, *bounds)
+        return of_group(each.group, told) + (f" against {each.against}" if each.against else "")
 
     def _excess(self, each: _GroupStatus) -> float:
         below = -inf if self.least is None else self.least - each.value
         above = -inf if self.most is None else each.value - self.most
         return -inf if isnan(each.value) else max(below, above)
+
+
+def _shown(finding: Finding) -> float:
+    return finding.value if finding.rows >= FEW_PEOPLE else nan
 
 
 def _is_judged(finding: Finding) -> bool:
@@ -172,7 +179,8 @@ def _by_disparity(check: Check, audit: Audit) -> Check:
     for each in audit.disparities if check.status == BREACHED else ():
         where = f" where {' and '.join(each.conditions)}" if each.conditions else ""
         against = f" against {label_of(each.against)}" if each.against else ""
-        found.setdefault(label_of(each.values), []).append(f"{each.measure} is {figure(each.value)}{against}{where}")
+        told = figure(each.value) if each.rows >= FEW_PEOPLE else "past the limit"
+        found.setdefault(label_of(each.values), []).append(f"{each.measure} is {told}{against}{where}")
     if check.status == BREACHED and not found:
         return check
     everyone = (label_of(group.values) for table in audit.tables for group in table.groups)

@@ -10,6 +10,9 @@ from fairast_scale.records import unlisted
 PASSED, BREACHED, UNDEFINED = "passed", "breached", "undefined"
 UNMEASURED = "undefined (no group has the rows or the columns that it takes)"
 
+FEW_PEOPLE = 5
+"""A figure of fewer people gives away their own, so it is neither stored nor sent."""
+
 _MOST_NAMED = 5
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from fairast_connectors.runtime.errors import InputError, unknown_name
 from fairast_jobs.limits.checks import Measurement
-from fairast_scale.analyses.audit.options import COMPLEMENTS, EQUALIZED_ODDS, IMPACT_RATIO
+from fairast_scale.analyses.audit import options as audit
 from fairast_scale.report.terminal import escape_controls
 from fairast_scale.schema.groups import group_name
 from fairast_scale.stats.inference import Proportions, ratio_interval
@@ -25,36 +26,32 @@ if TYPE_CHECKING:
 
 ROWS, DISPARITIES = "rows", "disparities"
 
-_ERROR_RATES = (*COMPLEMENTS, *COMPLEMENTS.values())
-BY_GROUP = (
-    "selection_rate",
-    IMPACT_RATIO,
-    "unfavorable_ratio",
-    *_ERROR_RATES,
-    *(f"{rate}_gap" for rate in _ERROR_RATES),
-    EQUALIZED_ODDS,
-)
 _OF_MODELS = (*(measure.value for measure in Measure if measure is not Measure.INDFAIR), *UTILITIES, "auc")
-_SHORT_NAMES = {"SP": IMPACT_RATIO, "EO": EQUALIZED_ODDS, "C": "consistency", "IndFair": "indfair"}
+_SHORT_NAMES = {"SP": audit.IMPACT_RATIO, "EO": audit.EQUALIZED_ODDS, "C": "consistency", "IndFair": "indfair"}
 _WIDTH_IN_ERRORS = 2 * NormalDist().inv_cdf(0.975)
 
 MEASURES = {
     "profile": ("base_rate", "disparate_impact", "class_balance"),
-    "audit": (*BY_GROUP, DISPARITIES),
+    "audit": (*chain(*audit.MEASURES.values()), DISPARITIES),
     "individual": ("indfair", "consistency"),
     "recommend": tuple(f"{model}_{name}" for model in ("baseline", "best") for name in _OF_MODELS),
 }
 """By step. Every step also has ``rows``."""
 
 
-def find_measure(name: str, steps: Sequence[str]) -> tuple[str, str]:
-    """Return the step that gives a measure, and the measure's own name."""
+def find_measure(name: str, steps: Mapping[str, Mapping[str, Any]]) -> tuple[str, str]:
+    """Return the step that gives a measure, and the measure's own name. Each step comes with its options."""
     measure = _SHORT_NAMES.get(name, name)
-    step_of = {each: step for step, names in MEASURES.items() for each in names} | {ROWS: steps[0]}
+    options = audit.AuditOptions.of(steps.get("audit", {}))
+    step_of = {each: step for step, names in MEASURES.items() for each in names} | {ROWS: next(iter(steps))}
+    step_of |= {audit.STAGE_RATIO + stage: "audit" for stage in options.stages[1:]}
     if measure not in step_of:
         raise unknown_name("measure", name, (each for each, step in step_of.items() if step in steps))
     if step_of[measure] not in steps:
         raise InputError(f"{name} comes from the step {step_of[measure]!r}. Add that to 'steps'.")
+    needs = next((needs for needs, names in audit.MEASURES.items() if measure in names), "")
+    if needs and (("amount" in needs) != bool(options.amount) or ("control" in needs and not options.control)):
+        raise InputError(f"{name} is measured for {needs!r}, which this scan does not audit.")
     return step_of[measure], measure
 
 

@@ -24,6 +24,7 @@ from fairast_jobs.scanning.rows import ScanSource, Slice, has_rows
 from fairast_jobs.scanning.slices import composed
 from fairast_scale.analyses.result import Result
 from fairast_scale.report.terminal import escape_controls
+from fairast_scale.schema.scores import OneSidedScores
 from fairast_scale.schema.values import spelling, token
 
 _KEPT = {"individual": ("radius", "scaling")}
@@ -128,6 +129,8 @@ class _Attempt:
                     if not self._take(step, table):
                         return self.empty()
             except Exception as error:
+                if self.slice and isinstance(error, OneSidedScores):
+                    return self.ended(Status.EMPTY, "All its scores lie on one side of the cut-off.")
                 errors.setdefault(self.context.job.describe(error), step)
         if errors:
             return self.ended(Status.FAILED, " ".join(f"{step}: {why}" for why, step in errors.items()))
@@ -185,13 +188,22 @@ class _Attempt:
         alike = (*self.place, self.scan.fingerprint(limit.step))
         if isinstance(limit.baseline, date):
             earlier = window.as_of(limit.baseline)
-            return journal.window(*alike, earlier) or self._scan_baseline(limit.step, earlier)
-        return journal.window_before(*alike, span.start) or self._scan_baseline(limit.step, window.ending(span.start))
+            found = journal.window(*alike, earlier)
+        else:
+            earlier = window.ending(span.start)
+            found = journal.window_before(*alike, span.start)
+        # An earlier release may not have had the measure.
+        if found and any(each.measure == limit.measure for each in found.readings):
+            return found
+        return self._scan_baseline(limit.step, earlier)
 
     def _scan_baseline(self, step: str, span: Span) -> DriftBaseline:
         """Scan a window that the history lacks, so that drift is watched from the first run on."""
         options = {key: value for key, value in self.scan.steps[step].items() if key not in STEPS[step].paths(WRITTEN)}
-        result = self._measure(step, self.rows.select(span, self.slice), options)
+        try:
+            result = self._measure(step, self.rows.select(span, self.slice), options)
+        except OneSidedScores:
+            result = None
         if result is None:
             return DriftBaseline(f"the window {span}", [])
         record = self._record(step, result)

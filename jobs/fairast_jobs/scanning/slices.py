@@ -13,13 +13,13 @@ from dask.delayed import Delayed
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.runtime.tasks import persist, task
 from fairast_connectors.table import Held, Snapshot, Table, View
+from fairast_jobs.limits.checks import FEW_PEOPLE
 from fairast_scale.aggregate.sums import SumBy
 from fairast_scale.limits import MAX_LEVELS
 from fairast_scale.schema.levels import LevelReader
 
 BATCH_CELLS = 16_000_000
 """The most cells that the workers keep for one step at a time."""
-FEW_PEOPLE = 5
 
 
 @dataclass(frozen=True)
