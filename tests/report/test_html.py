@@ -93,8 +93,8 @@ def _individual():
 
 
 def _recommend():
-    result = fs.recommend(PLAIN_LOANS, BY_SEX, measure="EO", algorithm=["Rew", "ROC", "CR", "EOP"], sample_runs=1)
-    return result, [percent(result.to_dict()["baseline"]["measures"]["EO"])], ".fa-plot"
+    result = fs.recommend(PLAIN_LOANS, BY_SEX, measure="SP")
+    return result, [percent(result.to_dict()["baseline"]["measures"]["SP"])], ".fa-plot"
 
 
 def _compare():
