@@ -210,6 +210,10 @@ class Table(ABC):
         """Return a name under which `open` and `scan` give a column exactly as it is stored, to pass it through."""
         return column
 
+    def is_unreadable(self, column: str) -> bool:
+        """Whether a column is there, but of a type or behind a grant that keeps it out of `columns`."""
+        return False
+
     def require(self, columns: Sequence[str]) -> None:
         """Raise `InputError` for the first column that the table lacks."""
         present = {*self.columns, *map(self.stored, self.columns)}
@@ -321,6 +325,9 @@ class View(Table):
 
     def stored(self, column: str) -> str:
         return self.whole.stored(column)
+
+    def is_unreadable(self, column: str) -> bool:
+        return self.whole.is_unreadable(column)
 
     def settle(self, column: str) -> bool:
         """The rows that the view leaves out may be the ones that show a convention."""

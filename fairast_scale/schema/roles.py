@@ -25,7 +25,7 @@ def columns_in_use(table: Table, spec: Spec, also: Sequence[str | None] = ()) ->
     excluded: set[str] = set()
     for pattern in spec.exclude:
         matches = {column for column in table.columns if column == pattern or fnmatchcase(column, pattern)}
-        if not matches and not any(sign in pattern for sign in "*?["):
+        if not matches and not any(sign in pattern for sign in "*?[") and not table.is_unreadable(pattern):
             raise unknown_name("column", pattern, table.columns)
         excluded |= matches
     columns = [column for column in table.columns if column not in excluded or column in needed]

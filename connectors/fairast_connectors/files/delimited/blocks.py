@@ -22,7 +22,8 @@ from fairast_connectors.runtime.tasks import cancelled
 from fairast_connectors.table import rows_per_part
 from fairast_connectors.text.strings import raw_bytes, tidy_rows
 
-LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES = 4 << 20, 32 << 20
+LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES = 4 << 20, 16 << 20
+"""From 32 MB, glibc maps every block afresh, and the page faults cost more than the parsing."""
 
 _CODED = pa.dictionary(pa.int32(), pa.string())
 _UNCLOSED = (
