@@ -11,18 +11,25 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import psutil
 from threadpoolctl import threadpool_limits
 
-from benchmarks import stock_route
-from benchmarks.harness import report, timed
+from benchmarks.harness import DATA, report, timed
+from benchmarks.tables import TABLES
 from fairast_scale import algorithms
 from fairast_scale.algorithms.data import Rows
+from fairast_scale.algorithms.inprocess.constrained_boosting import ConstrainedBoosting
+from fairast_scale.algorithms.learners import score
 from fairast_scale.algorithms.newton import logistic
 from fairast_scale.algorithms.post.reject_option import search_grid
 from fairast_scale.algorithms.pre import disparate_impact_remover as repairer
 from fairast_scale.algorithms.pre.optimized_preprocessing import solve_mapping
+from fairast_scale.algorithms.trees import join_trees, read_trees
+from fairast_scale.stats.gaps import distance
+from fairast_scale.stats.goal import Goal
 from fairast_scale.stats.measures import Measure
+from fairast_scale.stats.rates import rate
 from tests.algorithms import peers
 from tests.algorithms.planted import SIDES, dataset, problem_for
 
@@ -175,11 +182,69 @@ def fc(rows, problem):
     )
 
 
+def cb(rows, problem):
+    from fairlearn import reductions
+    from lightgbm import LGBMClassifier
+
+    training, test = rows.take(rows.folds(3) > 0), rows.take(rows.folds(3) == 0)
+    goal, cost = Goal(Measure.SP, 0.05), training.y.mean()
+
+    def ours():
+        fresh = replace(training, x=training.x.copy())  # Nothing binned is left from the last repeat.
+        return ConstrainedBoosting().solve(fresh, problem_for(fresh, goal.measure, goal, "boosting")).chance(test)
+
+    def theirs():
+        peer = reductions.ExponentiatedGradient(
+            LGBMClassifier(verbosity=-1, n_jobs=1),
+            reductions.DemographicParity(ratio_bound=1 - goal.tolerance),
+            objective=reductions.ErrorRate(costs={"fp": cost, "fn": 1 - cost}),
+        )
+        peer.fit(training.x, training.y * 1, sensitive_features=training.group)
+        return peer.predict(test.x, random_state=0)
+
+    def loss(chance):
+        """The balanced error on new rows, plus the gap's excess over the tolerance."""
+        counts = test.counts(chance)[:2]
+        excess = max(distance(counts, goal.measure) - goal.tolerance, 0)
+        return 1 - rate(counts.sum(axis=0), "balanced_accuracy") + excess
+
+    return ours, theirs, loss, loss
+
+
+def trees(rows, problem):
+    """Score a million rows with one default LightGBM model."""
+    import lightgbm
+
+    params = {"objective": "binary", "verbosity": -1, "num_threads": 1, "use_missing": False}
+    booster = lightgbm.train(params, lightgbm.Dataset(rows.x, rows.y))
+    drawn = rows.take(np.random.default_rng(0).integers(len(rows), size=1_000_000))
+    model = join_trees(read_trees(booster.model_to_string()))
+
+    def error(scores):
+        return np.abs(scores - drawn.y).mean()
+
+    return lambda: score(model, drawn.x), lambda: booster.predict(drawn.x, num_threads=1), error, error
+
+
+PEER_NAMES = {"FC": "cvxpy", "CB": "Fairlearn's ExponentiatedGradient on LightGBM", "trees": "LightGBM"}
 CONTESTS = {"ROC": roc, "PR": pr, "LFR": lfr, "GFC": gfc, "OP": op, "DIR": dir_, "AD": ad, "FC": fc}
+CONTESTS |= {"CB": cb, "trees": trees}
+
+
+def prepare(name):
+    file, spec = TABLES[name]
+    frame = (pd.read_csv(DATA / file, index_col=0) if file.endswith(".csv") else pd.read_parquet(DATA / file)).dropna()
+    y, group = frame.pop(spec.label) == spec.favorable[0], frame.pop(spec.protected[0]) == 1
+    for column, values in frame.items():
+        if pd.api.types.is_numeric_dtype(values):
+            frame[column] = (values - values.min()) / (values.max() - values.min())
+        else:
+            frame[column] = values.astype("category").cat.codes
+    return frame.assign(g=group, y=y).astype(float).reset_index(drop=True)
 
 
 def main(code, n_rows):
-    frame = stock_route.prepare("adult" if n_rows <= 30_162 else "acs").sample(n_rows, random_state=0)
+    frame = prepare("adult" if n_rows <= 30_162 else "acs").sample(n_rows, random_state=0)
     x = np.ascontiguousarray(frame.drop(columns=["g", "y"]))
     rows = Rows(x=x, group=frame.g.to_numpy(int), y=frame.y.to_numpy() > 0, n_groups=2)
     with contextlib.redirect_stdout(io.StringIO()), threadpool_limits(1):
@@ -187,7 +252,7 @@ def main(code, n_rows):
         (seconds, found), (peer_seconds, peer) = timed(ours, repeats=3), timed(theirs)
         objectives = our_objective(found), their_objective(peer)
     verdict = "as good or better" if objectives[0] <= objectives[1] + 1e-4 * (1 + abs(objectives[1])) else "WORSE"
-    report(f"{code}, {n_rows:,} rows", seconds, "cvxpy" if code == "FC" else "AIF360", peer_seconds)
+    report(f"{code}, {n_rows:,} rows", seconds, PEER_NAMES.get(code, "AIF360"), peer_seconds)
     print(f"    objective {objectives[0]:.5g} against {objectives[1]:.5g}: {verdict}", flush=True)
 
 

@@ -31,8 +31,7 @@ class Goal:
         would cost utility and buy nothing. For SP, margins are relative to the rate.
         """
         errors = np.nan_to_num(standard_errors(counts, self.measure))
-        # The largest of k normal errors grows as the root of 2 log k.
-        by_chance = _ALLOWANCE * np.sqrt(2 * np.log(max(errors.shape[-1], 2))) * errors
+        by_chance = _allowance(errors.shape[-1]) * errors
         safety = np.minimum(_SAFETY_ERRORS * errors, _MOST_SAFETY * self.tolerance / 2)
         return np.asarray(np.minimum(safety, self.tolerance / 2 - by_chance).clip(min=_LEAST_MARGIN))
 
@@ -47,15 +46,21 @@ class Goal:
         return np.where(np.isnan(spread(values)), np.nan, gap.clip(min=0))
 
     def needs_mitigation(self, counts: Floats) -> bool:
-        """Tell whether the gap misses the tolerance even with twice the allowance for small groups."""
+        """Tell whether the gap misses the tolerance even if small groups are allowed one more standard error."""
         margins = self.margins(counts)
-        doubled = np.where(margins < 0, 2 * margins - self.tolerance / 2, margins).clip(min=_LEAST_MARGIN)
-        return bool(self.shortfall(counts, doubled) > self.tolerance)
+        errors = (self.tolerance / 2 - margins) / _allowance(margins.shape[-1])
+        widened = np.where(margins < 0, margins - errors, margins).clip(min=_LEAST_MARGIN)
+        return bool(self.shortfall(counts, widened) > self.tolerance)
 
     def order(self, distance: Floats, utility: Floats, degenerate: Flags) -> list[int]:
         """List options best first: within the tolerance by utility, the rest by distance, degenerate ones last."""
         beyond = np.where(distance <= self.tolerance, 0.0, np.nan_to_num(distance, nan=np.inf))
         return list(np.lexsort((-np.nan_to_num(utility), beyond, degenerate)).tolist())
+
+
+def _allowance(n_groups: int) -> float:
+    """Return the standard errors that a small group is allowed. The largest of k normal errors is near √(2 ln k)."""
+    return float(_ALLOWANCE * np.sqrt(2 * np.log(max(n_groups, 2))))
 
 
 def lift(counts: Floats) -> Floats:
