@@ -154,7 +154,7 @@ class AuditOptions(UsingOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         scored = self.score or self.using is not None
-        if sum(map(bool, (self.decision, scored, self.amount))) > 1:
+        if sum(map(bool, (self.decision, self.score, self.amount))) > 1:
             raise InputError("Audit a --decision, a --score or an --amount, not both at once.")
         if self.score and self.cutoff is None and self.preset != LL144:
             raise InputError(
