@@ -1,4 +1,4 @@
-"""Real PostgreSQL and MariaDB servers on loopback, each in a temporary folder of its own."""
+"""Real database servers on loopback, each in a temporary folder of its own. Their programs are found on the PATH."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pyarrow as pa
-from pyarrow import csv
+import pyarrow.compute as pc
 
 from tests.support import free_port, need, wait_until
 
@@ -59,7 +59,7 @@ class Server(ABC):
     def start(self):
         with open(self.folder / "log", "ab") as log:
             self.process = subprocess.Popen(self.command(), stdout=log, stderr=log, cwd=self.folder, **self.owner)
-        wait_until(self._ready)
+        wait_until(self._ready, 300)
 
     def stop(self):
         if self.process:
@@ -93,6 +93,7 @@ def _mariadb_program(name):
 
 class Postgres(Server):
     scheme, stop_signal = "postgresql", signal.SIGINT
+    settings = ("wal_level=minimal", "max_wal_senders=0")
 
     def create(self):
         programs, data = _postgres_folder(), self.folder / "data"
@@ -105,7 +106,7 @@ class Postgres(Server):
 
     def command(self):
         settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "full_page_writes=off"]
-        settings += ["wal_level=minimal", "max_wal_senders=0", f"port={self.port}"]
+        settings += [*self.settings, f"port={self.port}"]
         return [_postgres_folder() / "postgres", "-D", self.folder / "data", *(f"--{each}" for each in settings)]
 
     def connect(self):
@@ -154,21 +155,50 @@ class MariaDB(Server):
             return "`" + word.replace("`", "``") + "`"
 
         columns = ", ".join(f"{quoted(field.name)} {_mariadb_type(field.type)}" for field in rows.schema)
-        plain = pa.schema([field.with_type(_loadable_type(field.type)) for field in rows.schema])
-        with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-            options = csv.WriteOptions(include_header=False, null_string="NULL")
-            csv.write_csv(rows.cast(plain), file.name, options)
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="") as file:
+            for batch in rows.to_batches(100_000):
+                file.writelines(pc.binary_join_element_wise(*map(_loadable, batch.columns), "\n", ",").to_pylist())
+            file.flush()
             self.execute(
+                "SET time_zone = '+00:00'",
                 f"DROP TABLE IF EXISTS {quoted(name)}",
                 f"CREATE TABLE {quoted(name)} ({columns})",
                 f"LOAD DATA LOCAL INFILE '{file.name}' INTO TABLE {quoted(name)} CHARACTER SET utf8mb4 "
-                """FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '"' ESCAPED BY ''""",
+                """FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '"' ESCAPED BY '' LINES TERMINATED BY ',\\n'""",
             )
 
 
-def _loadable_type(kind):
-    """LOAD DATA reads neither `true` nor a time zone."""
-    return pa.int8() if pa.types.is_boolean(kind) else pa.timestamp("us") if pa.types.is_timestamp(kind) else kind
+class MySQL(MariaDB):
+    _small = ("--innodb-redo-log-capacity=16M", "--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=0")
+
+    def create(self):
+        (self.folder / "init.sql").write_text(
+            f"CREATE DATABASE IF NOT EXISTS {DATABASE};\n"
+            f"CREATE USER IF NOT EXISTS '{USER}'@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';\n"
+            f"GRANT ALL ON *.* TO '{USER}'@'127.0.0.1' WITH GRANT OPTION;\n"
+        )
+        (self.folder / "init.sql").chmod(0o644)
+        self._run(_mysql_program(), "--no-defaults", "--initialize-insecure", *self._folders(), *self._small)
+        self.start()
+
+    def command(self):
+        place = ["--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.folder / 'socket'}"]
+        setup = [f"--init-file={self.folder / 'init.sql'}", "--skip-name-resolve", "--mysqlx=OFF", "--skip-log-bin"]
+        return [_mysql_program(), "--no-defaults", *self._folders(), *place, *setup, "--local-infile", *self._small]
+
+
+def _mysql_program():
+    """MariaDB installs a link of the same name."""
+    found = filter(None, (shutil.which("mysqld", path=folder) for folder in os.get_exec_path()))
+    return next((each for each in found if Path(each).resolve().name == "mysqld"), None)
+
+
+def _loadable(cells):
+    """Write cells for LOAD DATA, which reads neither `true` nor a time zone."""
+    kind = cells.type
+    cells = cells.cast(pa.int8() if kind == pa.bool_() else pa.timestamp("us") if pa.types.is_timestamp(kind) else kind)
+    escaped = pc.replace_substring(cells.cast(pa.string()), '"', '""')
+    return pc.binary_join_element_wise('"', escaped, '"', "").fill_null("NULL")
 
 
 def _mariadb_type(kind):
@@ -177,7 +207,9 @@ def _mariadb_type(kind):
     names = {
         pa.types.is_boolean: "BOOLEAN",
         pa.types.is_integer: "BIGINT",
+        pa.types.is_float32: "FLOAT",
         pa.types.is_floating: "DOUBLE",
+        lambda kind: getattr(kind, "tz", None): "TIMESTAMP(6) NULL",
         pa.types.is_date: "DATE",
         pa.types.is_timestamp: "DATETIME(6)",
     }
@@ -185,7 +217,7 @@ def _mariadb_type(kind):
 
 
 @contextmanager
-def _running(kind):
+def running(kind):
     with tempfile.TemporaryDirectory(prefix="test-server-") as folder:
         server = kind(Path(folder))
         try:
@@ -198,10 +230,16 @@ def _running(kind):
 def postgres():
     """Run PostgreSQL for the length of a ``with`` block."""
     need(_postgres_folder(), "PostgreSQL is not installed (Debian: postgresql)")
-    return _running(Postgres)
+    return running(Postgres)
 
 
 def mariadb():
     """Run MariaDB for the length of a ``with`` block."""
     need(_mariadb_program("mariadbd"), "MariaDB is not installed (Debian: mariadb-server)")
-    return _running(MariaDB)
+    return running(MariaDB)
+
+
+def mysql():
+    """Run MySQL for the length of a ``with`` block."""
+    need(_mysql_program(), "MySQL is not on the PATH (conda-forge: mysql-server=8)")
+    return running(MySQL)

@@ -5,7 +5,7 @@ import pytest
 
 import fairast_scale as fs
 from fairast_connectors import table
-from fairast_connectors.sql.backend import Backend
+from fairast_connectors.sql.session import Session
 from fairast_scale.synthetic import lending_table
 from tests import servers
 from tests.audit.frames import assert_close, audit
@@ -30,7 +30,7 @@ def url(request, tmp_path_factory):
 @pytest.fixture
 def fetched(monkeypatch):
     """Make the table several parts, and list the size of every result that leaves the database."""
-    sizes, fetch = [], Backend.fetch
+    sizes, fetch = [], Session.fetch
 
     def counting(backend, *arguments) -> pa.Table:
         rows = fetch(backend, *arguments)
@@ -38,7 +38,7 @@ def fetched(monkeypatch):
         return rows
 
     monkeypatch.setattr(table, "PART_ROWS", 3000)
-    monkeypatch.setattr(Backend, "fetch", counting)
+    monkeypatch.setattr(Session, "fetch", counting)
     return sizes
 
 

@@ -32,7 +32,14 @@ class SQLite:
 
     def load(self, name, rows):
         """Declare types and spell times as pandas and SQLAlchemy do."""
-        declared = {"bool": "BOOLEAN", "int": "BIGINT", "dou": "REAL", "dec": "NUMERIC", "date": "DATE"}
+        declared = {
+            "bool": "BOOLEAN",
+            "int": "BIGINT",
+            "dou": "REAL",
+            "float": "REAL",
+            "dec": "NUMERIC",
+            "date": "DATE",
+        }
         declared |= {"timestamp": "TIMESTAMP", "": "TEXT"}
         types = [next(v for k, v in declared.items() if str(kind).startswith(k)) for kind in rows.schema.types]
         as_text = [pa.types.is_temporal(kind) or pa.types.is_decimal(kind) for kind in rows.schema.types]
@@ -81,3 +88,12 @@ def sessions(server, running=""):
 
 def kill(server, session):
     server.execute(f"SELECT pg_terminate_backend({session})" if server.scheme == "postgresql" else f"KILL {session}")
+
+
+def change(database, name, rows):
+    """Replace a table's rows, without the lock that replacing the table would need."""
+    if database.url.startswith(("trino", "duckdb")):
+        database.load(name, rows)
+    else:
+        database.load("replacement", rows)
+        database.execute(f"DELETE FROM {name} WHERE 1 = 1", f"INSERT INTO {name} SELECT * FROM replacement")

@@ -1,10 +1,13 @@
 """Bad input is named, writes fail, and passwords stay hidden."""
 
+import sys
+
 import pyarrow as pa
 import pytest
 
 import fairast_scale as fs
 from fairast_scale.synthetic import lending_table
+from tests.databases.conftest import NATIVE
 from tests.support import fairast, fairast_json, free_port
 
 ROLES = ["--label", "repaid", "--favorable", "yes", "--protected", "sex"]
@@ -21,9 +24,9 @@ def test_mistakes_in_what_to_read(database):
     database.load("few", pa.table({"n": [1]}))
     assert "nowhere" in refusal(database.url, table="nowhere")
     assert "nothing" in refusal(database.url, table="few", where="nothing > 1")
-    assert "syntax" in refusal(database.url, query="SELECT n FROM few WHERE WHERE").lower()
-    assert "either --table" in refusal(database.url)
-    assert "either --table" in refusal(database.url, table="few", query="SELECT 1")
+    assert "syntax" in refusal(database.url, query="SELECT n FROM few WHERE n > > 1").lower()
+    assert "Say what to read" in refusal(database.url)
+    assert "Say what to read" in refusal(database.url, table="few", query="SELECT 1")
     with pytest.raises(fs.InputError, match="Did you mean 'n'"):
         fs.read(database.url, table="few").to_arrow(["N"])
 
@@ -32,9 +35,12 @@ def test_repeated_column_names(postgres):
     assert "several columns named 'a'" in refusal(postgres.url, query="SELECT 1 AS a, 2 AS a")
 
 
+@pytest.mark.parametrize("database", [*NATIVE, "trino", "clickhouse", "generic_postgres"], indirect=True)
 def test_an_error_late_in_the_result_is_not_taken_for_its_end(database):
     database.load("many", pa.table({"n": range(5_000)}))
     overflow = "SELECT abs(-9223372036854770809 - n) AS m FROM many"
+    if database.url.startswith("clickhouse"):  # Its integers wrap around.
+        overflow = "SELECT intDiv(1, n - 4999) AS m FROM many"
     assert "refused the read" in refusal(database.url, query=overflow)
 
 
@@ -97,9 +103,20 @@ def test_an_unreadable_url_is_not_repeated(url):
     assert "%40" in refusal(url, table="t")
 
 
-def test_a_missing_driver_comes_with_its_install_command():
-    assert "pip install snowflake-sqlalchemy" in refusal("snowflake://me:s3cret@127.0.0.1:1/db", table="t")
-    assert "pip install pymssql" in refusal("mssql+pymssql://me:s3cret@127.0.0.1:1/db", table="t")
+@pytest.mark.parametrize(
+    ("scheme", "module", "package"),
+    [
+        ("snowflake", "snowflake.connector", "snowflake-connector-python"),
+        ("trino", "trino.sqlalchemy.dialect", "'trino[sqlalchemy]'"),
+        ("clickhouse", "clickhouse_connect.cc_sqlalchemy.dialect", "clickhouse-connect"),
+        ("databricks", "databricks.sqlalchemy", "databricks-sqlalchemy"),
+        ("mssql+pymssql", "pymssql", "pymssql"),
+        ("oracle+oracledb", "oracledb", "oracledb"),
+    ],
+)
+def test_a_missing_driver_comes_with_its_install_command(monkeypatch, scheme, module, package):
+    monkeypatch.setitem(sys.modules, module, None)
+    assert f"pip install {package}" in refusal(f"{scheme}://me:s3cret@127.0.0.1:1/db", table="t")
 
 
 @pytest.mark.parametrize("engine", ["sqlite", "duckdb"])

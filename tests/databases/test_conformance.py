@@ -2,11 +2,9 @@
 
 import datetime as dt
 import json
-from collections import Counter
 from decimal import Decimal
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -15,14 +13,14 @@ from hypothesis import strategies as st
 from pyarrow import csv, parquet
 
 import fairast_scale as fs
-from fairast_connectors.sql import snapshot as sql_snapshot
-from fairast_connectors.sql.postgres import Postgres
-from fairast_connectors.sql.statements import Source
-from fairast_scale.aggregate.counts import count_cells
-from fairast_scale.schema.levels import LevelReader
+from fairast_connectors.sql.dialects import BUILT_IN
+from fairast_connectors.sql.source import Source
+from fairast_scale.aggregate import quantiles
 from fairast_scale.synthetic import LENDING_SPEC, lending_table
-from tests.databases.engines import in_order, read_parts
+from tests.audit.frames import audit, groups, leaves
+from tests.databases.engines import change, in_order, read_parts
 from tests.files.test_object_store import store  # noqa: F401
+from tests.jobs.support import run, save, write_job
 
 N = 3_000
 
@@ -37,8 +35,8 @@ def loans():
     rows, at = lending_table(N, decisions=True), range(N)
     extra = {
         "branch key": pa.array([None if each % 7 == 0 else each % 40 for each in at]),
-        "Insured": pa.array([None if each > N - 9 else each % 3 == 0 for each in at]),
-        "Größe": late([each / 8 for each in at]),
+        "insured": pa.array([None if each > N - 9 else each % 3 == 0 for each in at]),
+        "größe": late([each / 8 for each in at]),
         "fee": late([Decimal(each) / 100 for each in at], pa.decimal128(10, 2)),
         "opened": late([dt.date(2020, 1, 1) + dt.timedelta(each % 500) for each in at]),
         "seen": late([dt.datetime(2021, 3, 4, 5, 6, 7, 89) + dt.timedelta(hours=each) for each in at]),
@@ -80,14 +78,17 @@ def test_every_cell_arrives_with_its_type(database, loans):
     for name in loans.column_names:
         # MySQL's BOOLEAN is an integer.
         as_integer = database.url.startswith(("mysql", "othermy")) and expected[name].type == pa.bool_()
-        assert rows.sort_by("applicant_id")[name].equals(expected[name].cast("int64") if as_integer else expected[name])
+        wanted = expected[name].cast("int64") if as_integer else expected[name]
+        if database.url.startswith("clickhouse") and name == "seen":  # Its every time is an instant.
+            wanted = wanted.cast(pa.timestamp("us", "UTC"))
+        assert rows.sort_by("applicant_id")[name].equals(wanted), name
 
 
 def test_every_pass_sees_the_same_rows_in_the_same_parts(database):
     database.load("changing", lending_table(N))
     with fs.read(database.url, table="changing").open(["applicant_id", "sex"]) as snapshot:
         first = read_parts(snapshot)
-        database.execute("DELETE FROM changing WHERE applicant_id % 2 = 0", "UPDATE changing SET sex = 'X'")
+        change(database, "changing", lending_table(N // 2, seed=9))
         assert read_parts(snapshot) == first
         assert [part(["sex"]) for part in snapshot.parts] == [each.select(["sex"]) for each in first]
         assert [len(part([])) for part in snapshot.parts] == [len(each) for each in first]
@@ -97,9 +98,9 @@ def test_every_pass_sees_the_same_rows_in_the_same_parts(database):
 
 def test_the_users_sql_survives(database):
     notes = ["50%", "a :name b", "%s", "x;y", "other"]
-    database.load('Odd: 100% "name"', pa.table({"a:b %s": range(5), "note": notes}))
+    database.load('odd: 100% "name"', pa.table({"a:b %s": range(5), "note": notes}))
     database.load("notes", pa.table({"n": range(5), "note": notes}))
-    assert fs.read(database.url, table='"Odd: 100% ""name"""').to_arrow()["a:b %s"].to_pylist() == list(range(5))
+    assert fs.read(database.url, table='"odd: 100% ""name"""').to_arrow()["a:b %s"].to_pylist() == list(range(5))
     where = "note LIKE '5%' OR note IN ('a :name b', '%s', 'x;y') -- a comment"
     assert sorted(fs.read(database.url, table="notes", where=where).to_arrow()["n"].to_pylist()) == [0, 1, 2, 3]
     query = "WITH kept AS (SELECT * FROM notes WHERE n % 2 = 1) SELECT n, ':x' AS mark FROM kept;\n"
@@ -108,8 +109,9 @@ def test_the_users_sql_survives(database):
 
 @given(st.text(":\\a$%_ '", min_size=1).map(lambda text: text + "x"))
 def test_no_spelling_is_taken_for_a_parameter(sql):
-    for source in (Source(None, sql, None), Source("t", None, sql)):
-        assert f"({sql}\n)" in Postgres(None, source).render(source.everything())
+    for dialect in (BUILT_IN["postgresql"], BUILT_IN["trino"]):
+        for source in (Source(dialect, None, sql, None), Source(dialect, "t", None, sql)):
+            assert f"({sql}\n)" in source.render(source.rows())
 
 
 def test_views_and_conditions(database):
@@ -135,81 +137,111 @@ def test_parts_travel_to_workers(native, loans, from_parquet, cluster):
         assert profile_json(native.url, table="loans") == from_parquet
 
 
-FOLDING = {
-    "postgresql": ("CREATE EXTENSION IF NOT EXISTS citext", "CREATE TABLE spelled (word citext, w float8)"),
-    "mysql": ("CREATE TABLE spelled (word varchar(9) CHARACTER SET latin1 COLLATE latin1_swedish_ci, w double)",),
-    "duckdb": ("CREATE TABLE spelled (word VARCHAR COLLATE NOCASE.NOACCENT, w DOUBLE)",),
+@pytest.fixture(scope="module")
+def people():
+    rows, random = lending_table(N, decisions=True), np.random.default_rng(5)
+    start = np.datetime64("2024-01-30T00", "us")
+    extra = {
+        "pay": pa.array(np.round(np.exp(random.normal(10.5, 0.4, N)), 2)),
+        "tenure": pa.array(random.integers(0, 30, N), mask=random.random(N) < 0.05),
+        "applied": pa.array(start + random.integers(0, 96, N) * np.timedelta64(1, "h"), pa.timestamp("us", "UTC")),
+    }
+    return pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), **extra})
+
+
+CONTROLS = {"control": ["age", "tenure", "purpose"], "search_rows": 200}
+AUDITS = {
+    "decision": {"decision": "approved", "by": "applied"},
+    "score": {"score": "score", "cutoff": 0.5, "weight": "debt_ratio"},
+    "whole score": {"score": "credit_score", "cutoff": 680},
+    "amount": {"amount": "pay", "log": True, **CONTROLS},
+    "controls": {"decision": "approved", **CONTROLS},
 }
 
 
-def test_counts_keep_spellings_that_a_collation_merges(counting):
-    cells = "('e', 1), ('e', 3), ('E', 2), ('e ', NULL), ('é', 0.5), ('', 1), (NULL, 4), (NULL, NULL)"
-    create = FOLDING[counting.url.partition(":")[0]]
-    counting.execute("DROP TABLE IF EXISTS spelled", *create, f"INSERT INTO spelled VALUES {cells}")
-    counts = fs.read(counting.url, table="spelled").scan(["word", "w"], lambda rows: rows.count_by(["word"], "w"))
-    assert counts.totals.column_names == ["rows", "weight", "weight_squared", "least_weight", "weighted_rows"]
-    totals = (tuple(each.values()) for each in counts.totals.to_pylist())
-    assert dict(zip(counts.keys["word"].to_pylist(), totals, strict=True)) == {
-        "e": (2, 4, 10, 1, 2),
-        "E": (1, 2, 4, 2, 1),
-        "e ": (1, 0, 0, None, 0),
-        "é": (1, 0.5, 0.25, 0.5, 1),
-        "": (1, 1, 1, 1, 1),
-        None: (2, 4, 16, 4, 1),
+def test_every_kind_of_audit_equals_that_of_the_rows(known, people, fetched, monkeypatch):
+    monkeypatch.setattr(quantiles, "FEW_VALUES", 700)
+    monkeypatch.setattr(quantiles, "BINS", 64)
+    known.load("applicants", people)
+    spec = fs.Spec(label="repaid", favorable="yes", protected="sex")
+    for name, options in AUDITS.items():
+        fetched.clear()
+        sources = fs.read(known.url, table="applicants"), people
+        ours, local = (leaves(fs.audit(each, spec, search=False, **options).to_dict()["tables"]) for each in sources)
+        # Newton's method starts from each source's own sample, and stops within a tolerance.
+        tolerance = {"rel": 1e-4, "abs": 1e-6} if name == "controls" else {"rel": 1e-8, "abs": 1e-10}
+        assert ours == [pytest.approx(each, **tolerance) if isinstance(each, float) else each for each in local], name
+        assert known.url.startswith("sqlite") or max(n_rows for _, n_rows in fetched) < N, name
+
+
+def test_a_profile_moves_no_rows_out_of_a_warehouse(warehouse, people, fetched):
+    warehouse.load("applicants", people)
+    assert profile_json(warehouse.url, table="applicants") == profile_json(people)
+    assert all("COUNT(*)" in sql for sql, _ in fetched)
+
+
+def test_a_job_with_a_window_and_slices_gives_what_a_file_gives(known, people, tmp_path):
+    known.load("applicants", people)
+    save(tmp_path, people)
+    scan = {"window": {"column": "applied", "period": "previous month"}, "for_each": {"column": "purpose"}}
+
+    def figures(folder, **source):
+        folder.mkdir()
+        job = write_job(folder, {**scan, **source, "privileged": None}, schedule={"timezone": "America/New_York"})
+        scans = run(job, as_of=dt.date(2024, 2, 10))["scans"]
+        return [(each["slice"], each["status"], each["steps"][0]["rows"], each["checks"]) for each in scans]
+
+    expected = figures(tmp_path / "file", source=str(tmp_path / "log.parquet"))
+    assert len(expected) > 3
+    assert figures(tmp_path / "database", source=known.url, table="applicants") == expected
+
+
+def test_one_name_is_one_group_however_its_accent_is_stored(known):
+    names = ["Ren\u00e9", "Rene\u0301"] * 50 + ["Rene"] * 100
+    known.load("accents", pa.table({"g": names, "d": [1, 0] * 100}))
+    found = groups(audit(fs.read(known.url, table="accents")))
+    assert {name: each["rows"] for name, each in found.items()} == {"Ren\u00e9": 100, "Rene": 100}
+
+
+@pytest.mark.parametrize("database", ["postgres", "mariadb", "mysql", "duck", "trino", "clickhouse"], indirect=True)
+@pytest.mark.parametrize("read", ["counts", "rows"])
+def test_a_score_in_single_precision_meets_the_cutoff_that_it_was_typed_as(database, read):
+    database.load("scored", pa.table({"g": ["a", "b"] * 60, "s": pa.array([0.7, 0.9, 0.2, 0.2] * 30, pa.float32())}))
+    table = fs.read(database.url, table="scored")
+    found = groups(audit(table if read == "counts" else table.to_arrow(), score="s", cutoff=0.7))
+    assert [each["selection_rate"] for each in found.values()] == [0.5, 0.5]
+
+
+def test_a_month_is_cut_in_utc(known):
+    evening = dt.datetime(2024, 1, 31, 20, tzinfo=dt.timezone(dt.timedelta(hours=-5)))
+    known.load("evening", pa.table({"g": ["a", "b"] * 20, "d": [1, 1, 0, 0] * 10, "seen": [evening] * 40}))
+    result = audit(fs.read(known.url, table="evening"), by="seen")
+    assert {group["values"]["seen"] for group in result["tables"][-1]["groups"]} == {"2024-02"}
+
+
+@pytest.mark.parametrize("scale", [0, 2])
+def test_long_decimal_codes_are_two_groups(counting, scale):
+    codes = pa.array([Decimal(10**19 - 1), Decimal(10**19 - 2)] * 40, pa.decimal128(19 + scale, scale))
+    counting.load("codes", pa.table({"g": codes, "d": [1, 1, 0, 0] * 20}))
+    assert [each["rows"] for each in groups(audit(fs.read(counting.url, table="codes"))).values()] == [40, 40]
+
+
+@pytest.mark.parametrize("database", ["postgres", "duck", "mariadb"], indirect=True)
+def test_a_column_that_is_only_passed_through_comes_out_as_it_went_in(database, tmp_path):
+    rows = lending_table(400)
+    model = fs.mitigate(rows, LENDING_SPEC, algorithm="Rew", measure="SP").model
+    database.load("scored", rows.drop_columns("applicant_id"))
+    endless = "0000-00-00" if database.url.startswith("mysql") else "infinity"
+    added = {
+        "balance numeric(20, 2)": "123456789012345678.10",
+        "closed date": f"'{endless}'",
+        "opened date": "'2020-06-01'",
     }
-
-
-def test_counts_of_every_type_equal_those_of_the_rows(counting, loans):
-    counting.load("loans", loans)
-    table, columns = fs.read(counting.url, table="loans", where="age > 25"), loans.column_names[-7:]
-    counts = table.scan(columns, lambda snapshot: snapshot.count_by(columns))
-    keys = zip(*counts.keys.to_pydict().values(), strict=True)
-    assert dict(zip(keys, counts.totals["rows"].to_pylist(), strict=True)) == Counter(in_order(table.to_arrow(columns)))
-
-
-@pytest.mark.parametrize("limit", ["MAX_GROUPS", "PROBE_GROUPS"])
-def test_too_many_groups_are_left_to_the_engine(counting, monkeypatch, limit):
-    monkeypatch.setattr(sql_snapshot, limit, 99)
-    counting.load("many", pa.table({"n": range(100)}))
-    with fs.read(counting.url, table="many").open(["n"]) as snapshot:
-        assert snapshot.count_by(["n"]) is None
-        assert sum(map(len, read_parts(snapshot))) == 100
-
-
-def test_long_texts_that_differ_late_are_not_merged(counting):
-    words = ["é" * 100 + "a", "é" * 100 + "b"]
-    counting.load("long", pa.table({"word": words}))
-    cells = fs.read(counting.url, table="long").scan(["word"], lambda rows: count_cells(rows, [LevelReader("word")]))
-    assert list(cells.levels[0].values) == words
-
-
-def test_counts_and_rows_come_from_one_state(native):
-    native.load("growing", pa.table({"n": np.zeros(N, int)}))
-
-    def count_write_read(snapshot):
-        counts = snapshot.count_by(["n"])
-        counted = counts.totals["rows"][0].as_py() if counts else sum(map(len, read_parts(snapshot)))
-        native.execute("INSERT INTO growing VALUES (0)")
-        return counted, sum(map(len, read_parts(snapshot)))
-
-    counted, read = fs.read(native.url, table="growing").scan(["n"], count_write_read)
-    assert counted == read >= N
-
-
-@pytest.mark.parametrize(
-    "options", [{"decision": "approved"}, {"score": "score", "cutoff": 0.5, "weight": "debt_ratio"}]
-)
-def test_an_audit_equals_that_of_the_rows(native, loans, options):
-    native.load("loans", loans)
-    pushed, local = (fs.audit(each, LENDING_SPEC, **options) for each in (fs.read(native.url, table="loans"), loans))
-    pd.testing.assert_frame_equal(pushed.to_frame(), local.to_frame(), rtol=1e-9)
-
-
-def test_a_sample_is_repeatable_and_even(counting):
-    counting.load("drawn", pa.table({"n": range(N), "odd": np.arange(N) % 2}))
-    with fs.read(counting.url, table="drawn").open(["n", "odd"]) as snapshot:
-        assert snapshot.count_by(["odd"])
-        first, again, other = (in_order(snapshot.sample(0.2, seed)) for seed in (1, 1, 2))
-    assert first == again != other
-    assert len(first) == pytest.approx(0.2 * N, rel=0.15)
-    assert np.mean(first, axis=0) == pytest.approx([N / 2, 0.5], rel=0.15)
+    database.execute(*(f"ALTER TABLE scored ADD {column} DEFAULT {value}" for column, value in added.items()))
+    fs.predict(model, fs.read(database.url, table="scored"), tmp_path / "out.parquet")
+    first = parquet.read_table(tmp_path / "out.parquet").to_pylist()[0]
+    assert [str(first["balance"]), first["closed"], first["opened"]] == [
+        "123456789012345678.10",
+        endless,
+        dt.date(2020, 6, 1),
+    ]

@@ -143,4 +143,4 @@ def test_a_full_disk_is_reported(server):
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
     done = fairast("profile", server.url, "--table", "loans", *ROLES, expect=1, preexec_fn=little_room)
-    assert "Set TMPDIR to a disk with more room" in done.stderr
+    assert "TMPDIR at a disk with more room" in done.stderr

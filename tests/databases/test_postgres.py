@@ -8,8 +8,9 @@ import pyarrow as pa
 import pytest
 
 import fairast_scale as fs
+from fairast_connectors.aggregation import GroupBy
 from fairast_connectors.runtime.tasks import compute
-from fairast_connectors.sql import postgres as backend
+from fairast_connectors.sql.drivers import postgres as backend
 from fairast_connectors.sql.spool import Spooled
 from fairast_scale.synthetic import LENDING_SPEC, lending_table
 from tests.databases.engines import in_order, read_parts, sessions
@@ -111,15 +112,15 @@ def test_a_table_under_writes_is_read_at_one_moment(server):
 def test_counts_and_ranges_share_the_snapshot(postgres):
     postgres.load("shared", pa.table({"n": [1] * N}))
     with fs.read(postgres.url, table="shared").open(["n"]) as snapshot:
-        first = snapshot.count_by(["n"])
+        [first] = snapshot.aggregate([GroupBy(())])
         postgres.execute("DELETE FROM shared")
-        assert snapshot.count_by(["n"]) == first
-        assert sum(map(len, read_parts(snapshot))) == first.totals["rows"][0].as_py() == N
+        assert snapshot.aggregate([GroupBy(())]) == [first]
+        assert sum(map(len, read_parts(snapshot))) == first.totals[0][0].as_py() == N
     wait_until(lambda: not sessions(postgres))
 
 
 def test_a_read_gives_way_to_a_migration_that_waits_for_it(postgres, monkeypatch):
-    monkeypatch.setattr(backend, "LOCK_SECONDS", 0.1)
+    monkeypatch.setattr(backend, "RANGE_LOCK_SECONDS", 0.1)
     postgres.load("migrated", pa.table({"n": range(N)}))
     migrations = []
 
@@ -137,7 +138,7 @@ def test_a_read_gives_way_to_a_migration_that_waits_for_it(postgres, monkeypatch
 
 def test_no_more_connections_read_than_allowed(postgres, monkeypatch):
     postgres.load("capped", pa.table({"n": range(N)}))
-    fetch, reading, seen = backend.Postgres.fetch, set(), []
+    fetch, reading, seen = backend.Adbc.fetch, set(), []
 
     def watched(*arguments):
         reading.add(threading.get_ident())
@@ -147,7 +148,7 @@ def test_no_more_connections_read_than_allowed(postgres, monkeypatch):
         finally:
             reading.remove(threading.get_ident())
 
-    monkeypatch.setattr(backend.Postgres, "fetch", watched)
+    monkeypatch.setattr(backend.Adbc, "fetch", watched)
     with dask.config.set(num_workers=8):
         assert len(fs.read(postgres.url, table="capped", connections=2).to_arrow()) == N
     assert max(seen) == 2

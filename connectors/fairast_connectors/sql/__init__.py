@@ -2,33 +2,39 @@
 
 from __future__ import annotations
 
-from importlib import import_module
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from fairast_connectors.sql.address import Address
-from fairast_connectors.sql.snapshot import DatabaseTable
-from fairast_connectors.sql.statements import Source
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
 
-_BACKENDS = {
-    "postgresql": ("postgres", "Postgres"),
-    "postgres": ("postgres", "Postgres"),
-    "mysql": ("mysql", "MySQL"),
-    "mariadb": ("mysql", "MySQL"),
-    "sqlite": ("sqlite", "SQLite"),
-    "duckdb": ("duck", "DuckDB"),
-}
-"""By name, so that a run imports only the driver that it uses."""
+    from fairast_connectors.table import Table
+
+LOCK_SECONDS = 30.0
+SILENT_SECONDS = 3_600.0
 
 
 def open_database(
-    url: str,
+    source: str | Engine,
     *,
     table: str | None = None,
     query: str | None = None,
     where: str | None = None,
     connections: int | None = None,
-) -> DatabaseTable:
-    """Locate a table or query behind a SQLAlchemy URL, and learn its columns. No table is read yet."""
-    address, source = Address.parse(url), Source(table, query, where)
-    module, name = _BACKENDS.get(address.engine, ("generic", "Generic"))
-    backend = getattr(import_module(f"{__name__}.{module}"), name)
-    return DatabaseTable(backend(address, source), connections)
+    connect_args: Mapping[str, Any] | None = None,
+    lock_timeout: float | None = None,
+    query_timeout: float | None = None,
+) -> Table:
+    """Locate a table or query behind a SQLAlchemy URL or engine, and learn its columns. No table is read yet."""
+    # Imported here, so that `dry_run` costs a run on files nothing.
+    from fairast_connectors.sql.address import Address
+    from fairast_connectors.sql.dialects import dialect_of
+    from fairast_connectors.sql.session import Database
+    from fairast_connectors.sql.source import Source
+    from fairast_connectors.sql.table import DatabaseTable
+
+    address = Address.of(source, connect_args or {})
+    dialect = dialect_of(address.scheme)
+    rows = Source(dialect, table, query, where)
+    timeouts = lock_timeout or LOCK_SECONDS, query_timeout or SILENT_SECONDS
+    return DatabaseTable(Database(address.with_password(dialect.password_variable), rows, *timeouts), connections)

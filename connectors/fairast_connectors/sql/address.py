@@ -1,47 +1,58 @@
-"""A database URL, and the means to talk about it without showing a secret."""
+"""Where a database is and how to log in, and the means to talk about it without showing a secret."""
 
 from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import URL, make_url
+from sqlalchemy import URL, Engine, make_url
 from sqlalchemy.exc import ArgumentError
 
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.runtime.secrets import MASK, hide, is_secret_name, shown
 
 PASSWORD_VARIABLE = "FAIRAST_DB_PASSWORD"
-_OWN_VARIABLES = {"postgresql": "PGPASSWORD", "postgres": "PGPASSWORD", "mysql": "MYSQL_PWD", "mariadb": "MYSQL_PWD"}
 _SECOND_AT_SIGN = re.compile(r"[^:]+://[^:/]*:[^@]*@(?![^@]*\?\w+=)[^@]*@")
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 @dataclass(frozen=True, repr=False)
 class Address:
     url: URL
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """For the driver's ``connect``."""
+    engine: Engine | None = None
+    """The user's own, which then makes every connection."""
+    secrets: tuple[str, ...] = ()
 
     @classmethod
-    def parse(cls, text: str) -> Address:
-        """Read a URL. One with no password takes it from this process's environment, which workers need not share."""
-        try:
-            # With a bare @ in the password, its tail would pass for the host and be shown.
-            url = None if _SECOND_AT_SIGN.match(text) or shown(text) == MASK else make_url(text)
-        except (ArgumentError, ValueError):
-            url = None
-        if url is None:
-            raise InputError(
-                "The database URL cannot be read. Write it as engine://user@host:port/database "
-                f"and set {PASSWORD_VARIABLE}. A password inside the URL needs any @ written as %40."
-            )
-        if url.password is None and "password" not in url.query and (url.username or url.host):
-            variables = (PASSWORD_VARIABLE, _OWN_VARIABLES.get(url.get_backend_name(), PASSWORD_VARIABLE))
-            url = url.set(password=next(filter(None, map(os.environ.get, variables)), None))
-        return cls(url)
+    def of(cls, source: str | Engine, arguments: Mapping[str, Any]) -> Address:
+        """Secrets are taken from this process's environment, which workers need not share."""
+        if isinstance(source, Engine):
+            if arguments:
+                raise InputError("--connect-args does not apply to an Engine. Give them to create_engine.")
+            url, engine = source.url, source
+        else:
+            url, engine = _parse(source), None
+        secrets = [each for name, values in url.normalized_query.items() if is_secret_name(name) for each in values]
+        filled = {name: _fill(name, value, secrets) for name, value in arguments.items()}
+        return cls(url, filled, engine, tuple(secrets))
+
+    def with_password(self, own_variable: str | None) -> Address:
+        """Give a URL that has no other means to log in the password in the environment."""
+        url = self.url
+        given = url.password is not None or "password" in url.query or "password" in self.arguments
+        if given or self.engine or not (url.username or url.host):
+            return self
+        found = os.environ.get(PASSWORD_VARIABLE) or os.environ.get(own_variable or PASSWORD_VARIABLE)
+        return replace(self, url=url.set(password=found or None))
 
     @property
-    def engine(self) -> str:
+    def scheme(self) -> str:
         return self.url.get_backend_name()
 
     def file(self) -> Path:
@@ -50,7 +61,7 @@ class Address:
         if self.url.host or not path.is_file():
             raise InputError(
                 f"There is no database file at {self}. "
-                f"Write {self.engine}:///relative/path or {self.engine}:////absolute/path."
+                f"Write {self.scheme}:///relative/path or {self.scheme}:////absolute/path."
             )
         return path.resolve()
 
@@ -59,13 +70,43 @@ class Address:
         match getattr(error, "args", ()):
             case (int(), str(words)):  # MySQL's code and message
                 error = words
-        message = re.split(r"\n+LINE \d|Query was:", str(error))[0]
-        options = self.url.normalized_query
-        secrets = [self.url.password, *(each for key in options if is_secret_name(key) for each in options[key])]
-        return " ".join(hide(message, secrets).split()).rstrip(".")
+        message = re.split(r"\n+LINE \d|Query was:|In scope SELECT|, query_id=", str(error))[0]
+        return " ".join(hide(message, [self.url.password, *self.secrets]).split()).rstrip(".")
 
     def __repr__(self) -> str:
         # Options are left out whole: drivers accept secrets there under many names.
         url = self.url
         plain = URL.create(url.drivername, url.username, None, url.host, url.port, url.database)
         return shown(plain.render_as_string())
+
+
+def _parse(text: str) -> URL:
+    try:
+        # With a bare @ in the password, its tail would pass for the host and be shown.
+        if not _SECOND_AT_SIGN.match(text) and shown(text) != MASK:
+            return make_url(text)
+    except (ArgumentError, ValueError):
+        pass
+    raise InputError(
+        f"The database URL cannot be read. Write it as engine://user@host:port/database and set {PASSWORD_VARIABLE}. "
+        "A password inside the URL needs any @ written as %40."
+    )
+
+
+def _fill(name: str, value: Any, secrets: list[str]) -> Any:
+    """Put in the variables of a driver argument, and add whatever must stay hidden to ``secrets``."""
+
+    def look_up(found: re.Match[str]) -> str:
+        if found[1] not in os.environ:
+            raise InputError(f"--connect-args {name} needs the environment variable {found[1]}, which is not set.")
+        secrets.append(os.environ[found[1]])
+        return os.environ[found[1]]
+
+    if isinstance(value, Mapping):
+        return {key: _fill(f"{name}.{key}", each, secrets) for key, each in value.items()}
+    if not isinstance(value, str):
+        return value
+    value = _VARIABLE.sub(look_up, value)
+    if is_secret_name(name):
+        secrets.append(value)
+    return value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, tzinfo
@@ -12,7 +13,9 @@ import sqlalchemy as sa
 
 from fairast_connectors.columns import is_text
 from fairast_connectors.runtime.errors import InputError
-from fairast_connectors.sql.statements import Expression, cast, named
+from fairast_connectors.sql.columns import Column
+from fairast_connectors.sql.dialect import SINGLE, Dialect
+from fairast_connectors.sql.expressions import Expression, Filled, double, spelled
 
 
 @dataclass(frozen=True)
@@ -25,23 +28,24 @@ class Window:
     zone: tzinfo = UTC
     """A timestamp with a zone is cut at this zone's midnight, and anything else by the date that it shows."""
 
-    def sql(self, kind: pa.DataType, engine: str) -> Expression:
-        column, days = named(self.column), (self.start, self.end)
-        if not (pa.types.is_date(kind) or pa.types.is_timestamp(kind) or pa.types.is_null(kind) or is_text(kind)):
+    def sql(self, column: Column, dialect: Dialect) -> Expression:
+        kind: pa.DataType = column.type
+        days = self.start, self.end
+        ends: Sequence[Any]
+        if pa.types.is_timestamp(kind):
+            ends = [datetime.combine(day, time(), self.zone if kind.tz else None) for day in days]
+        elif pa.types.is_date(kind):
+            ends = days
+        elif is_text(kind) or pa.types.is_null(kind):
+            ends = list(map(str, days))
+        else:
             raise InputError(
                 f"A window needs dates, timestamps or ISO dates as text, but {self.column!r} holds {kind}."
             )
-        ends: list[Any] = list(map(str, days))
-        if getattr(kind, "tz", None):
-            instants = [datetime.combine(day, time(), self.zone).astimezone(UTC) for day in days]
-            ends = list(map(str, instants))
-            if engine == "mysql":
-                ends = [sa.func.from_unixtime(max(0, int(each.timestamp()))) for each in instants]
-            elif engine == "sqlite":
-                column, *ends = map(sa.func.julianday, (column, *ends))
-        inside = sa.and_(column >= ends[0], column < ends[1])
+        cell = _comparable(column, dialect)
+        inside = sa.and_(cell >= literal(ends[0], dialect), cell < literal(ends[1], dialect))
         # Text in any other form does not sort by time, and could fall between the ends by accident.
-        return sa.and_(inside, column.like("____-__-__%")) if is_text(kind) else inside
+        return sa.and_(inside, cell.like(literal("____-__-__%", dialect))) if is_text(kind) else inside
 
 
 @dataclass(frozen=True)
@@ -51,13 +55,52 @@ class OneOf:
     column: str
     values: Sequence[Any]
 
-    def sql(self, kind: pa.DataType, engine: str) -> Expression:
-        column, tests = named(self.column), []
-        for value in self.values:
-            test = column == (value if isinstance(value, int | float | None) else str(value))
-            if isinstance(value, str) and engine == "mysql":
-                test &= cast(cast(column, "CHAR CHARACTER SET utf8mb4"), "BINARY") == value
-            elif isinstance(value, str) and engine == "sqlite":
-                test &= column.collate("BINARY") == value
-            tests.append(test)
-        return sa.or_(*tests)
+    def sql(self, column: Column, dialect: Dialect) -> Expression:
+        tests = [column.value.is_(None)] if None in self.values else []
+        present = [each for each in self.values if each is not None]
+        if any(isinstance(each, float) and not math.isfinite(each) for each in present):
+            tests += [column.value == literal(each, dialect) for each in present]
+        elif present:
+            literals = [literal(each, dialect) for each in present]
+            if is_text(column.type) and dialect.exact:
+                exact = Filled(dialect.exact, column.value).in_([Filled(dialect.exact, each) for each in literals])
+                # The plain comparison can use an index and skip partitions, but its collation may take 'a' for 'A'.
+                tests.append(sa.and_(column.value.in_(literals), exact) if all(map(str.isascii, present)) else exact)
+            else:
+                tests.append(_comparable(column, dialect).in_(literals))
+        return sa.or_(*tests) if tests else spelled("(1 = 0)")
+
+
+Condition = Window | OneOf
+
+
+def _comparable(column: Column, dialect: Dialect) -> Expression:
+    if column.type == SINGLE:
+        return Filled(dialect.as_double, column.reference)
+    if pa.types.is_timestamp(column.type):
+        return Filled(dialect.comparable_time, column.reference)
+    return column.value if pa.types.is_floating(column.type) or is_text(column.type) else column.reference
+
+
+def literal(value: Any, dialect: Dialect) -> Expression:
+    """Write a cell as the dialect spells it."""
+    if dialect.compiler is None:
+        return sa.literal(value)
+    match value:
+        case bool():
+            return spelled(dialect.booleans[value])
+        case int():
+            return spelled(f"({value})" if value < 0 else str(value))
+        case float() if math.isfinite(value):
+            return double(value)
+        case float():
+            word = "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+            return Filled(dialect.as_double, literal(word, dialect))
+        case datetime() if value.tzinfo:
+            in_utc = value.astimezone(UTC).replace(tzinfo=None)
+            return spelled(dialect.instant.format(in_utc, max(0.0, value.timestamp())))
+        case datetime():
+            return spelled(dialect.timestamp.format(value))
+        case date():
+            return spelled(dialect.date.format(value))
+    return spelled(dialect.string(str(value)))

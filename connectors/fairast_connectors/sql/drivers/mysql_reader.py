@@ -1,4 +1,4 @@
-"""A script that streams one MySQL result, as an Arrow file, to its standard output.
+"""A script that streams one MySQL result, as an Arrow stream, to its standard output.
 
 connectorx gets a process of its own because it holds the GIL while it waits, cannot be cancelled, queues rows
 without limit for a slow consumer, and prints its failures. Nothing else of the package is imported, to start fast.
@@ -24,7 +24,7 @@ def main() -> None:
     request = json.loads(sys.stdin.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()
     batches = connectorx.read_sql(**request, return_type="arrow_stream")
-    with pa.ipc.new_file(sys.stdout.buffer, batches.schema) as writer:
+    with pa.ipc.new_stream(sys.stdout.buffer, batches.schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
     sys.stdout.flush()
