@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairast_scale.algorithms.data import Layout, blocks
+from fairast_scale.algorithms.data import Layout, State, blocks
+from fairast_scale.algorithms.frames import OTHER
 from fairast_scale.arrays import Codes, Floats, Keys
 from fairast_scale.model.user.base import RAW_SCORE
 from fairast_scale.schema.features import Feature
-from fairast_scale.schema.values import factorize
+from fairast_scale.schema.values import factorize, is_number
 
 MAX_INDICATORS = 2_000
 MAX_INDICATORS_EACH = 100
@@ -254,11 +255,6 @@ class Encoder:
 
         return cls(features, list(map(code, features)))._with_means(table)
 
-    @classmethod
-    def fit(cls, table: pa.Table, features: Sequence[Feature], thesis: bool) -> Encoder:  # SHIM
-        people = np.arange(len(table), dtype=np.uint64), np.zeros(len(table), np.intp)
-        return (cls.thesis if thesis else cls.standard)(table, features, *people)
-
     def _with_means(self, table: pa.Table) -> Encoder:
         step = 1 + len(table) // min(_SUMMARY_ROWS, _SUMMARY_CELLS // max(1, self.width))
         return replace(self, means=self.encode(table.take(np.arange(0, len(table), step))).mean(axis=0))
@@ -277,7 +273,9 @@ class Encoder:
         origin = np.repeat(np.arange(len(self.codes)), np.diff(self.edges))
         leads = np.diff(origin, prepend=-1) > 0
         numerical, protected = np.array([(each.numerical, each.reader.protected) for each in self.features]).T
-        return Layout(origin, leads & numerical[origin], protected[origin])
+        has_integer_codes = any(isinstance(code, CategoryCode) and not code.one_hot for code in self.codes)
+        columns = [] if has_integer_codes else list(map(_describe, self.features, self.codes, self.edges.tolist()))
+        return Layout(origin, leads & numerical[origin], protected[origin], columns=columns)
 
     def encode(self, table: pa.Table) -> Floats:
         pairs = zip(self.features, self.codes, strict=True)
@@ -293,3 +291,15 @@ class Encoder:
             for code, column, start, stop in zip(self.codes, columns, self.edges, self.edges[1:], strict=False):
                 code.write(column[block], x[block, start:stop])
         return x
+
+
+def _describe(feature: Feature, code: NumberCode | CategoryCode, at: int) -> State:
+    """Say how a feature's encoded columns turn back into one, for a user's own `Pipeline`."""
+    place = {"name": feature.name, "at": at}
+    if isinstance(code, NumberCode):
+        return {**place, "centre": code.centre, "scale": code.scale, "flags_missing": code.flags_missing}
+    names = [*code.levels, code.seen[0] if code.seen else OTHER]
+    if feature.coded and all(each is None or is_number(each) for each in names[: len(code.levels) + len(code.seen)]):
+        *levels, other = (None if each in (None, OTHER) else float(str(each)) for each in names)
+        return {**place, "levels": levels, "other": other}
+    return {**place, "levels": names[:-1], "other": names[-1]}

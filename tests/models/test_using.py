@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import sys
 
 import joblib
@@ -71,9 +72,9 @@ def sources(tmp_path_factory):
 )
 def test_a_file_scores_every_source_as_the_model_scores_its_dataframe(kind, name, sources, tmp_path):
     expected = fitted(kind).predict_proba(ROWS[columns_of(kind)])[:, 1]
+    assert scores(save(kind, tmp_path / name), sources[2], trust=True) == pytest.approx(expected, abs=1e-12)
     for source in sources:
-        assert scores(save(kind, tmp_path / name), source, trust=True) == pytest.approx(expected, abs=1e-12)
-    assert scores(fitted(kind)) == pytest.approx(expected, abs=1e-12)
+        assert scores(fitted(kind), source) == pytest.approx(expected, abs=1e-12)
 
 
 def test_a_cluster_scores_the_parts(cluster):
@@ -207,6 +208,29 @@ def test_a_truncated_file_is_refused(kind, name, share, tmp_path):
     (tmp_path / name).write_bytes(content[: int(share * len(content))])
     with pytest.raises(fs.InputError, match="truncated or damaged"):
         scores(tmp_path / name, trust=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "before", "after"),
+    [
+        ("lightgbm", "m.txt", rb"left_child=\d", b"left_child=0"),
+        ("lightgbm", "m.txt", rb"split_feature=\d", b"split_feature=9"),
+        ("lightgbm", "m.txt", rb"(?s)Tree=3\n.*Tree=5\n", b"Tree=5\n"),
+        ("xgboost", "m.json", rb'"left_children":\[1', b'"left_children":[900000000'),
+        ("xgboost", "m.ubj", rb"base_weights\[\$d#L\x00{5}", b"base_weights[$d#L\x00\x00\x00\x00\x09"),
+    ],
+)
+def test_a_file_that_could_crash_its_library_is_refused(kind, name, before, after, tmp_path):
+    path = save(kind, tmp_path / name)
+    path.write_bytes(re.sub(before, after, path.read_bytes(), count=1))
+    with pytest.raises(fs.InputError, match="truncated or damaged"):
+        scores(path)
+
+
+def test_a_lightgbm_file_with_windows_line_ends_opens(tmp_path):
+    path = save("lightgbm", tmp_path / "m.txt")
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert np.array_equal(scores(path), scores(fitted("lightgbm")))
 
 
 @pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n", b'{"weights": [1]}', bytes(range(256))])

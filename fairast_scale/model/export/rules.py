@@ -103,7 +103,8 @@ def _reject_option(state: State, x: Tensor, group: Tensor) -> tuple[Tensor, Tens
 def _meta_fair(state: State, x: Tensor, group: Tensor) -> tuple[Tensor, Tensor]:
     weights = state["weights"]
     sums = _softmax(_linear(x, state["densities"])) @ weights[:, None]
-    return ((sums - weights.min()) / np.ptp(weights)).at_least(0.0).at_most(1.0), sums > float(state["cutoff"])
+    cutoff = float(state["cutoff"])
+    return ((sums - cutoff) / np.ptp(weights) / 2.0 + 0.5).at_least(0.0).at_most(1.0), sums > cutoff
 
 
 def _constrained_boosting(state: State, x: Tensor, group: Tensor) -> Tensor:

@@ -150,7 +150,9 @@ def _categories(step: Any, names: Sequence[Any]) -> Iterator[tuple[Any, list[Any
     """Yield the categories that the encoders inside an estimator know, for the inputs that reach them by name."""
     if hasattr(step, "categories_"):
         if len(step.categories_) == len(names):
-            yield from zip(names, (each.tolist() for each in step.categories_), strict=True)
+            yield from zip(
+                names, ([one for one in each.tolist() if one == one] for each in step.categories_), strict=True
+            )
     elif hasattr(step, "transformers_"):
         for _, transformer, selected in step.transformers_:
             yield from _categories(transformer, _selected(names, selected))

@@ -20,13 +20,37 @@ def open_lightgbm(content: bytes, binding: Binding) -> Boosted:
     lightgbm = library("lightgbm", "A LightGBM model", "lightgbm")
     try:
         text = content.decode().replace("\r\n", "\n")
-        if "\nend of trees" not in text or not re.search(r"\npandas_categorical:|\nend of parameters\s*$", text):
-            raise ValueError("it ends early")
+        _check_text(text)
         # With these sizes LightGBM parses on several threads, where a fault ends the process instead of raising.
-        booster = lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
-    except (ValueError, lightgbm.basic.LightGBMError) as error:
+        return from_lightgbm(lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1)), binding)
+    except InputError:
+        raise
+    except (ValueError, KeyError, lightgbm.basic.LightGBMError) as error:
         raise damaged(binding.origin, "LightGBM", error) from None
-    return from_lightgbm(booster, binding)
+
+
+def _check_text(text: str) -> None:
+    """LightGBM trusts a file, and a damaged one can crash it or be read as another model."""
+    body, end, tail = text.partition("end of trees")
+    if not end or "\0" in text or not re.search(r"\npandas_categorical:|\nend of parameters\s*$", tail):
+        raise ValueError("part of it is missing")
+    head, *trees = re.split(r"(?m)^(?=Tree=)", body)
+    settings = _fields(head)
+    if "tree_sizes" in settings and settings["tree_sizes"].split() != [str(len(tree)) for tree in trees]:
+        raise ValueError("its trees are not of the sizes that it lists")
+    for tree in map(_fields, trees):
+        n_leaves = int(tree["num_leaves"])
+        children = sorted(map(int, f"{tree['left_child']} {tree['right_child']}".split()))
+        inputs = list(map(int, tree["split_feature"].split()))
+        linked = n_leaves == 1 or (
+            len(children) == 2 * n_leaves - 2 and children == [*range(-n_leaves, 0), *range(1, n_leaves - 1)]
+        )
+        if not linked or not all(0 <= each <= int(settings["max_feature_idx"]) for each in inputs):
+            raise ValueError("its trees are malformed")
+
+
+def _fields(block: str) -> dict[str, str]:
+    return dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
 
 
 def from_lightgbm(booster: Any, binding: Binding) -> Boosted:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import math
+import subprocess
+import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,16 +24,30 @@ from fairast_scale.model.user.inputs import Binding, Input, library
 from fairast_scale.schema.values import is_number, token
 
 _LOGISTIC = ("binary:logistic", "binary:logitraw", "reg:logistic")
+_TRIAL_SECONDS = 60
+_TRIAL = """
+import sys
+sys.modules.update(dict.fromkeys(["sklearn", "pandas"]))  # Both are optional, and slow to import.
+import xgboost
+xgboost.Booster(model_file=bytearray(sys.stdin.buffer.read())).save_raw("json")
+"""
 
 
 def open_xgboost(content: bytes, binding: Binding) -> Boosted:
     xgboost = library("xgboost", "An XGBoost model", "xgboost")
     try:
+        if b"version" not in content[-200:] or not content.rstrip().endswith(b"}"):
+            raise ValueError("it ends early")
+        # XGBoost trusts a file, and a damaged one can crash or hang it. So a child process tries the file first.
+        trial = [sys.executable, "-P", "-c", _TRIAL]
+        subprocess.run(trial, input=content, capture_output=True, timeout=_TRIAL_SECONDS, check=True)
         with warnings.catch_warnings(action="ignore"):
             booster = xgboost.Booster(model_file=bytearray(content))
-    except (xgboost.core.XGBoostError, UnicodeDecodeError):
+        return from_xgboost(booster, binding, stops_early=booster.attr("scikit_learn") is not None)
+    except InputError:
+        raise
+    except (subprocess.SubprocessError, ValueError, LookupError):
         raise damaged(binding.origin, "XGBoost", "XGBoost cannot read it") from None
-    return from_xgboost(booster, binding, stops_early=booster.attr("scikit_learn") is not None)
 
 
 def from_xgboost(booster: Any, binding: Binding, stops_early: bool = False, missing: float = math.nan) -> Boosted:

@@ -1,0 +1,51 @@
+"""One of our models that corrects a user's carries that model with it."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairast_scale as fs
+from tests.models.lenders import FEATURES, SPEC, applicants, fitted
+from tests.models.test_export import check
+
+ROWS, NEW = applicants(4000, seed=2), applicants(500, seed=3)
+NEW.loc[:9, "income"] = np.nan
+NEW["city"] = NEW.city.astype(object).where(NEW.index % 50 > 0, "Cusco")
+
+
+@pytest.fixture(scope="module", params=["lightgbm", "xgboost", "linear pipeline"])
+def corrected(request, tmp_path_factory):
+    using, path = fitted(request.param), tmp_path_factory.mktemp("corrected") / "model.json"
+    model = fs.mitigate(ROWS, SPEC, measure="SP", algorithm="CB", using=using, cutoff=0.5, tolerance=0.15).model
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model.save(path)
+    assert model.upstream is not None and bool(caught) == (request.param == "linear pipeline")
+    return request.param, model, fs.load_model(path, trust=bool(caught))
+
+
+def test_the_saved_model_needs_only_the_source_columns(corrected):
+    _, model, loaded = corrected
+    assert set(loaded.columns) == set(FEATURES)
+    assert np.array_equal(loaded.predict_score(NEW[FEATURES]), model.predict_score(NEW))
+    alone = [loaded.decide(row).score for row in NEW[:60].to_dict("records")]
+    assert alone == pytest.approx(model.predict_score(NEW[:60]), abs=1e-12)
+
+
+def test_reasons_name_source_columns_and_not_the_users_score(corrected, tmp_path):
+    _, _, loaded = corrected
+    fs.predict(loaded, NEW, tmp_path / "out.parquet", reasons=1)
+    found = pd.read_parquet(tmp_path / "out.parquet")
+    assert set(found.reason_1[found.decision == 0]) <= set(FEATURES)
+    poor = (found.decision == 0) & (found.income < -1.5) & (found.debt < 0.5)
+    assert poor.sum() > 10 and (found.reason_1[poor] == "income").mean() > 0.9
+
+
+def test_a_users_trees_join_the_exported_graph(corrected, tmp_path):
+    kind, _, loaded = corrected
+    if kind == "linear pipeline":
+        with pytest.raises(fs.InputError, match="corrects the scores of your own Pipeline"):
+            fs.export(loaded, onnx=tmp_path / "model.onnx")
+    else:
+        check(loaded, NEW, tmp_path)
