@@ -1,1 +1,1 @@
-"""A fitted model that users keep: prediction, and its file."""
+"""Models that score a table: ours, with their file and their export, and those that users bring."""

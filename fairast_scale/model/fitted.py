@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,32 +17,20 @@ from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.runtime.secrets import shown
 from fairast_scale.algorithms.contract import Baseline, Rule
 from fairast_scale.algorithms.data import NO_GROUP, Inputs
-from fairast_scale.algorithms.registry import by_name, installed
-from fairast_scale.algorithms.trees import check_trees
+from fairast_scale.algorithms.registry import installed
 from fairast_scale.arrays import Codes, Flags, Floats, Keys
 from fairast_scale.model import explain, file
-from fairast_scale.model.encoding import FEW_PEOPLE, CategoryCode, Encoder, NumberCode
-from fairast_scale.model.single_row import Row, RowEncoder, as_row, as_table, input_reader, remembering
+from fairast_scale.model.draws import Draws, Earlier
+from fairast_scale.model.encoding import Encoder
+from fairast_scale.model.single_row import Row, RowReader, as_arrow, as_row, as_table
 from fairast_scale.model.stand_ins import StandIns
+from fairast_scale.model.state import restore_parts, store_parts
 from fairast_scale.model.user import stored
 from fairast_scale.model.user.base import RAW_SCORE, UserModel
-from fairast_scale.model.user.boosted import Boosted
 from fairast_scale.records import plain
-from fairast_scale.schema.features import Feature
 from fairast_scale.schema.groups import Groups
-from fairast_scale.schema.hashing import (
-    hash_as_loaded,
-    hash_identifiers,
-    hash_rows,
-    hash_values,
-    mix,
-    occurrences,
-    uniform,
-)
-from fairast_scale.schema.levels import LevelReader, Levels
 
 _BATCH_CELLS = 4_000_000
-_GOLDEN_RATIO = 0.6180339887498949
 _AS_THEY_ARE = ("labels", "identifiers", "traits", "seed", "sensitive", "spreads_draws")
 
 
@@ -61,12 +49,15 @@ class Decision:
     decision: Any
     """In the label's own values."""
     favorable: bool
+    """Whether that is the favourable one."""
     score: float
+    """From 0 to 1. Higher is more favourable."""
     reasons: tuple[str, ...] = ()
+    """For a refusal, the columns that lowered the score most, if they were asked for."""
 
 
 @dataclass(frozen=True)
-class Decisions:
+class PartDecisions:
     """What a model decides for some rows."""
 
     scores: Floats
@@ -77,6 +68,8 @@ class Decisions:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model(UserModel):
+    """A fitted model, which decides on tables and on single rows, and can be saved and exported."""
+
     rule: Rule
     encoder: Encoder
     groups: Groups
@@ -135,8 +128,7 @@ class Model(UserModel):
     def columns_in(self, available: Collection[str]) -> list[str]:
         """Return the columns to read from a table: those needed, and those that key a random draw."""
         self.require(available)
-        keys = [each for each in self.identifiers if each in available] or self.traits
-        return list(dict.fromkeys([*self.columns, *(each for each in keys if self.randomised and each in available)]))
+        return list(dict.fromkeys([*self.columns, *(self._draws.columns_in(available) if self.randomised else ())]))
 
     # Deciding.
 
@@ -165,15 +157,15 @@ class Model(UserModel):
             named = [self.columns[at] for at in self.reasons(as_table(cells, self.columns), reasons)[0] if at >= 0]
         return Decision(self.labels[favorable], favorable, float(found.scores[0]), tuple(named))
 
-    def decide_part(self, rows: pa.Table, earlier: Any = None) -> Decisions:
+    def decide_part(self, rows: pa.Table, earlier: Earlier = None) -> PartDecisions:
         """``earlier`` is this part's entry in `count_identical`."""
         stand_ins = StandIns()
         features, group = self._read(rows, stand_ins)
         scores, chance = np.empty((2, len(rows)))
         for at, inputs in batches(self.encoder, features, group):
             scores[at], chance[at] = self.rule.decide(inputs)
-        favorable = self._draws(rows, features, group, earlier) < chance if self.randomised else chance > 0.5
-        return Decisions(scores, chance, favorable, stand_ins)
+        favorable = self._draws.of(rows, features, group, earlier) < chance if self.randomised else chance > 0.5
+        return PartDecisions(scores, chance, favorable, stand_ins)
 
     def count_identical(self, snapshot: Any, columns: Sequence[str]) -> Sequence[Any]:
         """Find what each part must know of the rows before it, so that draws do not depend on the partitioning."""
@@ -183,16 +175,16 @@ class Model(UserModel):
 
         return count_earlier(snapshot, columns, self._anonymous_keys)
 
-    def _decide_all(self, source: Any, allow_shift: Collection[str]) -> Decisions:
+    def _decide_all(self, source: Any, allow_shift: Collection[str]) -> PartDecisions:
         if (row := as_row(source)) is not None:
             return self._decide_row(row)
         from fairast_connectors import read
         from fairast_connectors.runtime.tasks import compute
 
-        table = read(pa.Table.from_pylist(source) if isinstance(source, list) else source)
+        table = read(as_arrow(source))
         columns = self.columns_in(table.columns)
 
-        def decide_parts(snapshot: Any) -> list[Decisions]:
+        def decide_parts(snapshot: Any) -> list[PartDecisions]:
             parts = snapshot.map(self.decide_part, columns, self.count_identical(snapshot, columns))
             return compute(parts, "Predicting")
 
@@ -200,33 +192,26 @@ class Model(UserModel):
         stand_ins = StandIns.total(part.stand_ins for part in parts)
         stand_ins.check(self.encoder, [allow_shift] if isinstance(allow_shift, str) else allow_shift)
         arrays = zip(*((part.scores, part.chance, part.favorable) for part in parts), strict=True)
-        return Decisions(*map(np.concatenate, arrays), stand_ins)
+        return PartDecisions(*map(np.concatenate, arrays), stand_ins)
 
-    def _decide_row(self, row: Row) -> Decisions:
-        columns, cells = self.columns_in(row), row
-        if self.upstream is not None:
-            cells = {**row, RAW_SCORE: self._upstream_of_row(row)}
-        group = self._group_of_row(*(row[name] for name in self.groups.columns)) if self.reads_group else NO_GROUP
-        scores, chance = self.rule.decide(Inputs(x=self._row_encoder.encode(cells), group=np.array([group])))
-        if 0 < chance[0] < 1:
+    def _decide_row(self, row: Row) -> PartDecisions:
+        columns, reader = self.columns_in(row), self._row_reader
+        scores, chance = self.rule.decide(Inputs(x=reader.encode(row), group=reader.group(row)))
+        if not 0 < chance[0] < 1:
+            return PartDecisions(scores, chance, chance > 0.5, StandIns())
+        if (draws := self._draws.by_identifier(as_table(row, self._draws.columns_in(row)))) is None:
             return self.decide_part(as_table(row, columns))
-        return Decisions(scores, chance, chance > 0.5, StandIns())
+        return PartDecisions(scores, chance, draws < chance, StandIns())
 
     @cached_property
-    def _row_encoder(self) -> RowEncoder:
-        return RowEncoder(self.encoder)
+    def _row_reader(self) -> RowReader:
+        group_columns = self.groups.columns if self.reads_group else []
+        return RowReader(self.encoder, self.upstream, group_columns, lambda rows: self._group(rows, StandIns()))
 
     @cached_property
-    def _group_of_row(self) -> Any:
-        return remembering(self.groups.columns, lambda rows: self._group(rows, StandIns())[0])
-
-    @cached_property
-    def _upstream_of_row(self) -> Any:
-        upstream: Any = self.upstream
-        if not isinstance(upstream, Boosted) or upstream.forest is None:
-            return lambda row: upstream.raw_scores(as_table(row, upstream.columns))[0]
-        readers = [(each.column, input_reader(each)) for each in upstream.inputs]
-        return lambda row: upstream.raw_of(np.array([[read(row[name]) for name, read in readers]]))[0]
+    def _draws(self) -> Draws:
+        features = [each.name for each in self.encoder.features if not each.reader.protected]
+        return Draws(self.identifiers, self.traits, features, self.seed, self.spreads_draws)
 
     def _read(self, rows: pa.Table, stand_ins: StandIns) -> tuple[pa.Table, Codes]:
         if self.upstream is not None:
@@ -242,35 +227,8 @@ class Model(UserModel):
         stand_ins.count_groups(found, group)
         return group
 
-    def _draws(self, rows: pa.Table, features: pa.Table, group: Codes, earlier: Any) -> Floats:
-        """Key the draw on the person, never on the position, and never on a protected value.
-
-        Rows that nothing tells apart take successive steps of the golden ratio from one draw. That spreads them
-        evenly, so the share of them that is favoured is their chance, as the reported figures assume.
-        """
-        keys, anonymous = self._keys(rows, features)
-        draws = uniform(keys, self.seed)
-        if self.spreads_draws:
-            draws[anonymous] += _GOLDEN_RATIO * occurrences(_within(keys, group)[anonymous], earlier)
-        return draws % 1
-
     def _anonymous_keys(self, rows: pa.Table) -> Keys:
-        features, group = self._read(rows, StandIns())
-        keys, anonymous = self._keys(rows, features)
-        return _within(keys, group)[anonymous]
-
-    def _keys(self, rows: pa.Table, features: pa.Table) -> tuple[Keys, Flags]:
-        """Return each row's key, and whether it comes from the row's content for want of an identifier."""
-        names = [each.name for each in self.encoder.features if not each.reader.protected]
-        for identifier in self.identifiers:
-            if identifier in rows.column_names:
-                keys = hash_identifiers(rows, identifier, lambda: np.zeros(len(rows), np.uint64))
-                if (anonymous := keys == 0).any():
-                    keys = np.where(anonymous, hash_rows(features, names), keys)
-                return keys, anonymous
-        traits = [each for each in self.traits if each in rows.column_names]
-        hash_cells = hash_values if self.spreads_draws else hash_as_loaded
-        return hash_rows(features, names) ^ hash_rows(rows, traits, hash_cells), np.ones(len(rows), bool)
+        return self._draws.anonymous_keys(rows, *self._read(rows, StandIns()))
 
     # Explaining.
 
@@ -301,18 +259,18 @@ class Model(UserModel):
         return self.own_contributions(rows)
 
     def own_contributions(self, rows: pa.Table) -> Floats:
-        names, position = [each.name for each in self.encoder.features], {n: at for at, n in enumerate(self.columns)}
-        parts = np.empty((len(rows), len(names) + 1))
+        parts = np.empty((len(rows), len(self.encoder.features) + 1))
         for at, inputs in self._batches(rows):
             parts[at] = explain.feature_contributions(self.rule, self.encoder, inputs)
-        found = np.zeros((len(rows), len(position)))
-        for at, name in enumerate(names):
-            if name in position:
-                found[:, position[name]] += parts[:, at]
-            elif self.upstream is not None:
-                own, rise = self.upstream.own_contributions(rows), explain.slope(self.rule, self.encoder, at)
-                columns = [position[each] for each in self.upstream.columns]
-                found[:, columns] += explain.pass_upstream(parts[:, at], own, rise)
+        found, position = np.zeros((len(rows), len(self.columns))), {name: at for at, name in enumerate(self.columns)}
+        for at, feature in enumerate(self.encoder.features):
+            if self.upstream is None or feature.name != RAW_SCORE:
+                found[:, position[feature.name]] += parts[:, at]
+                continue
+            own, rise = self.upstream.own_contributions(rows), explain.slope(self.rule, self.encoder, at)
+            found[:, [position[each] for each in self.upstream.columns]] += explain.pass_upstream(
+                parts[:, at], own, rise
+            )
         if self.reads_group:
             found[:, [position[each] for each in self.groups.columns]] += parts[:, -1:] / len(self.groups.columns)
         return found
@@ -350,65 +308,17 @@ class Model(UserModel):
             raise InputError(f"The model file {name} is damaged ({type(error).__name__}: {error}).") from None
 
     def to_state(self) -> dict[str, Any]:
-        groups, kept = _without_rare_levels(self.groups, keep_any=self.reads_group)
         upstream = self.upstream
         return {
-            "algorithm": self.rule.algorithm.card.code,
-            "state": self.rule.state,
-            "merged": self.rule.merged,
-            "features": [asdict(each) for each in self.encoder.features],
-            "codes": [asdict(each) for each in self.encoder.codes],
-            "means": self.encoder.means,
-            "levels": [{"reader": asdict(each.reader), "values": each.values} for each in groups.levels],
-            "groups": groups.keys,
-            "treated_as": self.treated_as[kept],
+            **store_parts(self.rule, self.encoder, self.groups, self.treated_as),
+            **{name: getattr(self, name) for name in _AS_THEY_ARE},
             "upstream": upstream and (upstream.to_state() if isinstance(upstream, Model) else stored.store(upstream)),
             "about": plain(self.about),
-            **{name: getattr(self, name) for name in _AS_THEY_ARE},
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any], origin: str) -> Model:
-        algorithm = Baseline if state["algorithm"] == Baseline.card.code else by_name(state["algorithm"])
-        features = [Feature(**{**each, "reader": LevelReader(**each["reader"])}) for each in state["features"]]
-        codes = [
-            NumberCode(**code) if feature.numerical else CategoryCode(**code)
-            for feature, code in zip(features, state["codes"], strict=True)
-        ]
-        levels = [Levels(LevelReader(**each["reader"]), each["values"], ()) for each in state["levels"]]
-        encoder = Encoder(features, codes, state["means"])
-        _check_trees_in(state["state"], encoder.width)
         if (upstream := state["upstream"]) is not None:
             upstream = cls.from_state(upstream, origin) if "algorithm" in upstream else stored.restore(upstream)
-        return cls(
-            Rule(algorithm, state["state"], state["merged"]),
-            encoder,
-            Groups(levels, state["groups"]),
-            state["treated_as"],
-            about=state["about"],
-            upstream=upstream,
-            origin=origin,
-            **{name: state[name] for name in _AS_THEY_ARE},
-        )
-
-
-def _check_trees_in(state: Any, width: int) -> None:
-    if isinstance(state, dict) and state.get("kind") == "trees":
-        check_trees(state, width)
-    for inner in state.values() if isinstance(state, dict) else state if isinstance(state, list) else ():
-        _check_trees_in(inner, width)
-
-
-def _within(keys: Keys, group: Codes) -> Keys:
-    return mix(keys) ^ group.astype(np.uint64)
-
-
-def _without_rare_levels(groups: Groups, keep_any: bool) -> tuple[Groups, Flags]:
-    """Return the groups to store, and which those are. Training has given the others no treatment of their own."""
-    levels, keys, kept = [], groups.keys.copy(), np.full(len(groups), keep_any)
-    for at, each in enumerate(groups.levels):
-        common = (np.array(each.rows) >= FEW_PEOPLE if each.rows else np.ones(len(each.values), bool)) & keep_any
-        kept &= np.append(common, True)[keys[:, at]]
-        keys[:, at] = np.append(np.cumsum(common) - 1, -1)[keys[:, at]]
-        levels.append(Levels(each.reader, [value for value, keep in zip(each.values, common, strict=True) if keep], ()))
-    return Groups(levels, keys[kept]), kept
+        others = {name: state[name] for name in (*_AS_THEY_ARE, "about")}
+        return cls(*restore_parts(state), **others, upstream=upstream, origin=origin)
