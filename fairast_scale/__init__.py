@@ -25,7 +25,14 @@ EXPORTS = {
     "fairast_scale.analyses.profile.result": ["Profile"],
     "fairast_scale.analyses.audit.result": ["Audit", "GroupTable", "GroupAudit"],
     "fairast_scale.analyses.individual.result": ["IndividualFairness"],
-    "fairast_scale.analyses.recommend.results": ["Recommendation", "Comparison", "Mitigation"],
+    "fairast_scale.analyses.recommend.results": [
+        "Recommendation",
+        "Finalist",
+        "Change",
+        "Candidate",
+        "Comparison",
+        "Mitigation",
+    ],
     "fairast_scale.analyses.predict.run": ["Prediction"],
     "fairast_connectors.runtime.errors": ["InputError", "RunError"],
 }

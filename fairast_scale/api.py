@@ -144,7 +144,7 @@ def individual_fairness(source: object, spec: Spec, **options: Any) -> Individua
 
 @takes(RecommendOptions)
 def recommend(source: object, spec: Spec, **options: Any) -> Recommendation:
-    """Race the mitigation algorithms that suit the table, and test the best.
+    """Find the model to deploy: race the algorithms that suit the table, and test the best.
 
     Parameters
     ----------
