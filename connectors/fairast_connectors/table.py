@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyarrow as pa
 from dask.delayed import Delayed
 
-from fairast_connectors.aggregation import GroupBy, Totals, columns_of
+from fairast_connectors.aggregation import GroupBy, Totals
 from fairast_connectors.columns import is_text, with_plain_text
-from fairast_connectors.runtime.errors import SnapshotLost, unknown_name
+from fairast_connectors.runtime.errors import InputError, SnapshotLost, unknown_name
 from fairast_connectors.runtime.tasks import compute, reduce_tree, task
 from fairast_connectors.text.inference import TEXT, TextStats, conventions, convert, describe, merge
 from fairast_connectors.text.notation import Ambiguous, Notation
@@ -107,16 +107,6 @@ class Snapshot:
 
     def aggregate(self, queries: Sequence[GroupBy]) -> Sequence[Totals] | None:
         """Answer all the queries where the data lives, or return None to have the parts read instead."""
-        answers = []
-        for query in queries:
-            plain = not (query.sums or query.extremes or query.where)
-            if not plain or (counts := self.count_by(columns_of(query.keys))) is None:
-                return None
-            answers.append(counts)
-        return answers
-
-    def count_by(self, columns: Sequence[str]) -> Totals | None:
-        """Count rows for each combination of exact values, for a source that can do that and no more."""
         return None
 
     def describe(self, columns: Sequence[str]) -> Sequence[ColumnTotals] | None:
@@ -129,16 +119,6 @@ class Snapshot:
         The same table and seed give the same rows, in any order. They may be of a later state than the parts.
         """
         return None
-
-
-@dataclass(frozen=True)
-class GroupedCounts:
-    """Rows counted by exact value: no collation has merged two spellings, and NULL is a value."""
-
-    keys: pa.Table
-    totals: pa.Table
-    """``rows``; with a weight also ``weight``, ``weight_squared``, ``least_weight`` and ``weighted_rows``
-    (those whose weight is not NULL)."""
 
 
 @dataclass(frozen=True)
@@ -199,6 +179,9 @@ class Table(ABC):
     notation: Notation = Notation()
     """How its text writes numbers and dates."""
 
+    naming_hint: str = ""
+    """Why a column may not be found, such as a header that looks like a row."""
+
     infers_types: bool = False
     """Whether loading it turns text into numbers and times, as for CSV files, which store no types."""
 
@@ -219,7 +202,7 @@ class Table(ABC):
         present = {*self.columns, *map(self.stored, self.columns)}
         for column in columns:
             if column not in present:
-                raise unknown_name("column", column, self.columns)
+                raise InputError(f"{unknown_name('column', column, self.columns).args[0]} {self.naming_hint}".strip())
 
     def scan(self, columns: Sequence[str], work: Callable[[Snapshot], T]) -> T:
         """Run ``work`` on one state of the table. It starts over if that state is lost, or a cell is ambiguous."""
@@ -325,6 +308,9 @@ class View(Table):
 
     def stored(self, column: str) -> str:
         return self.whole.stored(column)
+
+    def require(self, columns: Sequence[str]) -> None:
+        self.whole.require(columns)
 
     def is_unreadable(self, column: str) -> bool:
         return self.whole.is_unreadable(column)

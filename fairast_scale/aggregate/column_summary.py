@@ -130,7 +130,9 @@ def _distinct_rows(rows: pa.Table, column: str) -> tuple[pa.Table, Any]:
     if not pa.types.is_dictionary(cells.type) and cast_plain(cells[:32].cast(pa.string()).combine_chunks()):
         return rows, np.ones(len(rows), np.int8)
     codes, distinct = factorize(cells)
-    counts = np.bincount(codes, minlength=len(distinct))
+    # For a handful of values, a comparison for each is several times faster.
+    few = [np.count_nonzero(codes == code) for code in range(len(distinct))] if len(distinct) <= 12 else None
+    counts = np.bincount(codes, minlength=len(distinct)) if few is None else np.array(few)
     return pa.table({column: distinct.filter(counts > 0)}, metadata=rows.schema.metadata), counts[counts > 0]
 
 

@@ -4,7 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from fairast_scale.schema.sentinels import far_beyond, is_usual_code
+import numpy as np
+
+from fairast_scale.schema.sentinels import far_beyond, is_negative_code, is_usual_code, negative_codes
 from fairast_scale.schema.values import NUMBER_BLANKS, is_number
 
 _UNKNOWN = r"""unknown|unkown|unk|undisclosed|unspecified|undeclared|unreported|unstated|unrecorded|unavailable
@@ -28,9 +30,8 @@ _NON_ANSWER = re.compile(
 )
 _MARKS = {*NUMBER_BLANKS - {"na", "none"}, "<na>", "#na"}
 
-_SYNONYMS = [{"f", "female", "woman", "women"}, {"m", "male", "man", "men"}, {"y", "yes"}, {"n", "no"}]
-_SEXES = {*_SYNONYMS[0], *_SYNONYMS[1], "non binary", "nonbinary", "x"}
-_YES_NO = {*_SYNONYMS[2], *_SYNONYMS[3]}
+_SEXES = ({"f", "female", "woman", "women"}, {"m", "male", "man", "men"})
+_YES_NO = ({"y", "yes"}, {"n", "no"})
 
 
 def is_non_answer(spelling: str) -> bool:
@@ -40,30 +41,36 @@ def is_non_answer(spelling: str) -> bool:
     return _NON_ANSWER.search(words) is not None
 
 
-def na_is_unknown(answers: Iterable[str | None]) -> bool:
-    """`NA` may be Native American, but not among sexes, among yes and no, or among bands of age."""
-    others = {_loose(each) for each in answers if each is not None and each not in ("other", *NUMBER_BLANKS)}
-    return bool(others) and (others <= _SEXES or others <= _YES_NO or all(re.search(r"\d", each) for each in others))
+def short_non_answers(answers: Iterable[str | None]) -> set[str]:
+    """`NA` may be Native American, but not among sexes, yes and no, or bands. `U` is unknown among the first two."""
+    loose = {_loose(each) for each in answers if each is not None and each not in ("other", *NUMBER_BLANKS)}
+    if _question(loose) or any(loose and loose <= side for side in (*_SEXES, *_YES_NO)):
+        return {"na", "u"}
+    return {"na"} if loose and all(re.search(r"\d", each) for each in loose) else set()
+
+
+def _question(answers: Collection[str]) -> tuple[set[str], ...]:
+    """Return the synonyms of the question whose two answers are both there. `M` alone may be "married" or "mixed"."""
+    return next((sides for sides in (_SEXES, _YES_NO) if all(side & set(answers) for side in sides)), ())
 
 
 def numeric_codes(answers: Collection[str]) -> list[str]:
-    """Return the answers that are codes for none: 8888 among bands or names, or 99 among 1, 2 and 3."""
+    """Return the answers that are codes for none: 8888 or -1 among bands or names, or 99 or -9 among 1, 2 and 3."""
     numbers = {float(each): each for each in answers if is_number(each)}
-    suspects = [each for each in numbers if is_usual_code(each)]
+    suspects = [each for each in numbers if is_usual_code(each) or is_negative_code(each)]
     if len(answers) - len(suspects) < 2:
         return []
-    return [numbers[each] for each in (suspects if len(suspects) == len(numbers) else far_beyond(numbers))]
+    if len(suspects) < len(numbers):
+        suspects = [*far_beyond(numbers), *negative_codes(np.unique(list(numbers)))]
+    return [numbers[each] for each in suspects]
 
 
 def same_answers(answers: Collection[str]) -> list[list[str]]:
     """Group the spellings of one answer: `F`, `Female` and `Female.`; `African American` and `African-American`."""
-    loose = {each: _loose(each) for each in answers}
-    # Among other answers, `M` may be "married" or "mixed", and `N` "Native".
-    if set(loose.values()) - {"other"} <= _SEXES or set(loose.values()) <= _YES_NO:
-        loose = {each: next((min(same) for same in _SYNONYMS if key in same), key) for each, key in loose.items()}
+    synonyms = {word: min(side) for side in _question(list(map(_loose, answers))) for word in side}
     grouped = defaultdict(list)
-    for each, key in loose.items():
-        grouped[key].append(each)
+    for each in answers:
+        grouped[synonyms.get(_loose(each), _loose(each))].append(each)
     return [same for same in grouped.values() if len(same) > 1]
 
 

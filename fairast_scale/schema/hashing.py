@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from fairast_connectors.text.notation import Notation
 from fairast_connectors.text.numbers import cast_counts
-from fairast_connectors.text.strings import matching
+from fairast_connectors.text.strings import as_array, matching
 from fairast_scale.arrays import Codes, Floats, Keys
 from fairast_scale.schema.values import PLAIN_NUMBER, factorize, is_text, numbers, read_numbers, trimmed, value_type
 
@@ -70,7 +70,7 @@ def hash_column(rows: pa.Table, column: str, as_words: str = "e") -> Keys:
         cells = cells.cast(kind).cast(pa.large_string())
     elif not is_text(kind):
         return hash_numbers(numbers(rows, column))
-    if not pa.types.is_dictionary(cells.type) and (counts := cast_counts(cells.combine_chunks())) is not None:
+    if not pa.types.is_dictionary(cells.type) and (counts := cast_counts(as_array(cells))) is not None:
         return hash_numbers(counts.cast(pa.float64()).to_numpy(zero_copy_only=False))
     codes, distinct = factorize(cells)
     texts = trimmed(distinct, column)

@@ -16,7 +16,7 @@ from fairast_connectors.aggregation import Bins, Key, Number, Value
 from fairast_connectors.runtime.errors import InputError, listing
 from fairast_scale.arrays import Codes, Floats
 from fairast_scale.limits import MAX_LEVELS
-from fairast_scale.schema.answers import is_non_answer, na_is_unknown, numeric_codes, same_answers
+from fairast_scale.schema.answers import is_non_answer, numeric_codes, same_answers, short_non_answers
 from fairast_scale.schema.level_values import listed, shown, value_token
 from fairast_scale.schema.sentinels import Large, codes_among_large, tell_apart
 from fairast_scale.schema.spec import Spec
@@ -140,7 +140,7 @@ class LevelReader:
         cells = _by_spelling(self, counts)
         answers = [each for each in cells if each is not None and not self.is_unknown(each, False)]
         codes: list[Any] = codes_among_large(counts) if self.bins else numeric_codes(answers)
-        codes += ["na"] if "na" in answers and na_is_unknown(answers) else []
+        codes += short_non_answers(answers).intersection(answers)
         unknown = tokens(codes) - set(self.not_missing)
         merged = dict(self.merged)
         for same in same_answers([each for each in answers if token(each) not in unknown]):
@@ -217,7 +217,7 @@ class Levels:
             return self._codes[spelled]
         if self.reader.is_unknown(spelled, self._numeric):
             return UNKNOWN
-        if spelled == "na" and self.reader.protected and na_is_unknown(self._codes):
+        if self.reader.protected and len(spelled or "") <= 2 and spelled in short_non_answers(self._codes):
             return UNKNOWN
         return self._codes_by_value.get(value_token(value), UNSEEN)
 

@@ -23,12 +23,16 @@ def is_usual_code(number: float) -> bool:
     return abs(number) in _CODES or abs(number) in _REPEATED
 
 
+def is_negative_code(number: float) -> bool:
+    return number < 0 and (number in range(-9, 0) or is_usual_code(number))
+
+
 def codes_among(values: Any) -> list[float]:
     """Return the usual codes that stand apart from the other values. A sample will do, with both extremes."""
     distinct = np.unique(np.asarray(values, np.float64))
     high = _high_codes(distinct)
     rest = distinct[: len(distinct) - len(high)]
-    return [*(_negative_codes(rest) or [-each for each in _high_codes(-rest[::-1])]), *high]
+    return [*(negative_codes(rest) or [-each for each in _high_codes(-rest[::-1])]), *high]
 
 
 def _high_codes(distinct: Floats) -> list[float]:
@@ -49,10 +53,10 @@ def _stands_apart(code: float, below: Floats) -> bool:
     return bool(code > 100 and widest and gap > 2 * widest and gap > 0.1 * (below[-1] - below[0]))
 
 
-def _negative_codes(distinct: Floats) -> list[float]:
+def negative_codes(distinct: Floats) -> list[float]:
     """-1 to -9 are codes where nothing else is negative, unless they belong to a scale such as -2, -1, 0, 1, 2."""
     negative, rest = distinct[distinct < 0], distinct[distinct >= 0]
-    if len(rest) < 2 or not all(each in range(-9, 0) or is_usual_code(each) for each in negative):
+    if len(rest) < 2 or not all(map(is_negative_code, negative)):
         return []
     symmetric = np.array_equal(distinct, -distinct[::-1])
     consecutive = len(negative) > 1 and rest[0] == 0 and negative[0] == -len(negative)
@@ -67,7 +71,7 @@ def far_beyond(values: Collection[float], least_rest: float = 0) -> list[float]:
 
 @dataclass(frozen=True)
 class Large:
-    """Stands in a tally for large values in one range of a binned column, and spells as that range."""
+    """Stands in a tally for large or negative values in one range of a binned column, and spells as that range."""
 
     range: str
     value: float
@@ -78,11 +82,11 @@ class Large:
 
 
 def tell_apart(values: Floats, codes: Codes, ranges: Sequence[Any]) -> tuple[Codes, list[Any]]:
-    """Move the large values out of their ranges, to entries of their own."""
-    at = np.flatnonzero(np.abs(values) > _ORDINARY)
+    """Move the large and the negative values out of their ranges, to entries of their own."""
+    at = np.flatnonzero((values > _ORDINARY) | (values < 0))
     sizes = np.abs(values[at])
-    exact = np.isin(sizes, [*_CODES, *_REPEATED])
-    marks = np.copysign(np.where(exact, sizes, np.exp2(np.ceil(np.log2(sizes)))), values[at])
+    exact = np.isin(sizes, [*range(1, 10), *_CODES, *_REPEATED])
+    marks = np.copysign(np.where(exact, sizes, np.exp2(np.ceil(np.log2(np.maximum(sizes, 16))))), values[at])
     distinct = np.unique(marks)
     pairs = np.searchsorted(distinct, marks) * len(ranges) + codes[at]
     occurs = np.bincount(pairs) > 0
@@ -94,4 +98,6 @@ def tell_apart(values: Floats, codes: Codes, ranges: Sequence[Any]) -> tuple[Cod
 
 
 def codes_among_large(tallied: Collection[Any]) -> list[float]:
-    return far_beyond({each.value for each in tallied if isinstance(each, Large)}, _ORDINARY)
+    values = {each.value for each in tallied if isinstance(each, Large)}
+    negative = [each for each in values if each < 0]
+    return [*far_beyond(values, _ORDINARY), *(negative if all(map(is_negative_code, negative)) else ())]

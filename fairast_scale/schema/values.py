@@ -18,7 +18,7 @@ from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.text.notation import DATE_ORDERS, Ambiguous, Notation
 from fairast_connectors.text.parse import ParsedText, parse_text
 from fairast_connectors.text.strings import among as among
-from fairast_connectors.text.strings import tidy
+from fairast_connectors.text.strings import as_array, tidy
 from fairast_scale.arrays import Codes, Flags, Floats
 from fairast_scale.limits import MAX_TEXT_BYTES
 
@@ -113,10 +113,8 @@ def trimmed(texts: pa.Array, column: str) -> pa.Array:
 
 def parse_column(rows: pa.Table, column: str, missing: Collection[str] = ()) -> ParsedText:
     """Read a column of text as the numbers or times that it spells, in its table's notation."""
-    cells = rows[column]
-    texts = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
     words = [each for each in missing if not is_number(each)]
-    return parse_text(texts, column, Notation.of(rows), words)
+    return parse_text(as_array(rows[column]), column, Notation.of(rows), words)
 
 
 def parse_times(rows: pa.Table, column: str, missing: Collection[str] = ()) -> ParsedText | None:

@@ -237,10 +237,19 @@ def test_an_unusual_layout_is_named_and_an_option_reads_it(read, text, cause, op
         LOANS.replace("sex,age,income", "0,1,2"),
         LOANS.replace("36,1200.5", "Exempt,Exempt"),
         LOANS.replace("F,36,1200.5", "X,NA,?"),
+        "id,ltv\nA1,Exempt\nA2,80\nA3,70\nA4,75\nA5,60\n",
     ],
 )
 def test_an_ordinary_file_is_not_asked_about(read, text):
     assert len(read(text)) == 5
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [(LOANS.replace(",", "~"), "delimiter"), ("Ada,F\nBo,M\nCy,F\nDi,M\n", "no header")]
+)
+def test_a_column_that_is_not_found_comes_with_the_likely_cause(read, text, cause):
+    with pytest.raises(fs.InputError, match=f"no column 'sex'.*{cause}"):
+        read(text).to_arrow(["sex"])
 
 
 def test_a_doubtful_line_is_a_row_when_the_user_says_so(read):

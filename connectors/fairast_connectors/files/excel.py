@@ -44,7 +44,7 @@ class ExcelTable(ArrowTable):
         rows = pa.table(stored)
         texts = tidy_rows(rows.select([each.name for each in rows.schema if each.type == pa.string()]))
         super().__init__(pa.table({**stored, **dict(zip(texts.column_names, texts.columns, strict=True))}))
-        self.name, self.notes = name, header.notes
+        self.name, self.notes, self.naming_hint = name, header.notes, header.hint
         self.index_columns = header.names[:1] if header.numbered else ()
         for column in rows.column_names:
             self._positions[self.stored(column)] = self._rows.num_columns

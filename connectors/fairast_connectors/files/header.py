@@ -38,14 +38,18 @@ class Header:
     numbered: bool
     """Whether the first column has no name, as when pandas or R saves its row numbers."""
     notes: tuple[str, ...]
+    hint: str
+    """Why a column that the user names may not be found."""
 
     @classmethod
     def find(cls, lines: Sequence[Line], where: str, header_rows: int | None, names: Sequence[str]) -> Header:
         """``where`` names the file or sheet, for messages."""
         names = [name.strip() for name in (names[0].split(",") if len(names) == 1 else names)]
         at = _past_titles(lines)
+        hint = ""
         if header_rows is None and not names:
-            _refuse_doubtful(lines[at], lines[at + 1 :], where)
+            hint = _check_header(lines[at], lines[at + 1 :], where)
+            _refuse_units(lines[at + 1 :], where)
         n_rows = (0 if names else 1) if header_rows is None else header_rows
         body, width = lines[at + n_rows :], usual_width(lines[at:])
         if names and len(names) != max(width, 1):
@@ -55,7 +59,7 @@ class Header:
         renamed = iter(distinct)
         above = lines[: at + n_rows][-1].number if at + n_rows else 0
         named = tuple(name and next(renamed) for name in found)
-        return cls(named, lines[at] if n_rows else None, body, above, numbered, tuple(notes))
+        return cls(named, lines[at] if n_rows else None, body, above, numbered, tuple(notes), hint)
 
 
 def is_totals(filled: Sequence[str], n_columns: int) -> bool:
@@ -82,29 +86,46 @@ def _past_titles(lines: Sequence[Line]) -> int:
     return 0
 
 
-def _refuse_doubtful(header: Line, body: Sequence[Line], where: str) -> None:
-    """Ask about a first line that holds values, and about a second one that holds units."""
-    columns = list(zip(*(line.cells for line in (header, *body) if len(line.cells) == len(header.cells)), strict=True))
-    if len(columns[0]) < 4 or header.cells in (line.cells for line in body):
-        return
+def _check_header(header: Line, body: Sequence[Line], where: str) -> str:
+    """Ask about a first line that holds values. Return a hint for a message, if only a few of its cells do."""
+    # A repeated header is named where it is met.
+    columns = _columns([header, *(line for line in body if line.cells != header.cells)])
     numbers = [each[0] for each in columns if _NUMBER.fullmatch(each[0])]
     recurring = [each[0] for each in columns if each[0] and each[0] not in numbers and each[0] in each[1:]]
+    if not (values := [*recurring, *numbers]):
+        return ""
+    doubt = (
+        f"{where} seems to have no header: line {header.number} holds values, such as {values[0]!r}. "
+        "Name the columns with --names a,b,c."
+    )
     # Years, or the positions that pandas gives, may name columns.
     is_run = len(numbers) > 1 and all(map(str.isdigit, numbers)) and numbers == sorted(set(numbers), key=int)
-    if 2 * (len(numbers) + len(recurring)) > len(columns) and (recurring or not is_run):
-        raise InputError(
-            f"{where} seems to have no header: line {header.number} holds values, such as "
-            f"{[*recurring, *numbers][0]!r}. Name the columns with --names a,b,c. If that line is the header, "
-            "pass --header-rows 1."
-        )
-    second = [(each[1], each[2:]) for each in columns if each[1].lower() not in NUMBER_BLANKS]
-    units = [cell for cell, below in second if _are_numbers(below)]
-    units = units if second else [cell for cell in body[0].cells if cell in ("-", "--")]
-    if units and not any(cell in below or _NUMBER.match(cell) for cell, below in second):
+    if len(body) > 2 and 2 * len(values) > len(columns) and (recurring or not is_run):
+        raise InputError(f"{doubt} If that line is the header, pass --header-rows 1.")
+    return doubt
+
+
+def _refuse_units(body: Sequence[Line], where: str) -> None:
+    """Ask about a first row that has words above numbers, and nothing that resembles the rows below."""
+    columns = _columns(body) if len(body) > 2 else []
+    filled = [(each[0], each[1:]) for each in columns if each[0].lower() not in NUMBER_BLANKS]
+    units = [cell for cell, below in filled if _are_numbers(below)]
+    units = units if filled else [each[0] for each in columns if each[0] in ("-", "--")]
+    if units and not any(_resembles(cell, below) for cell, below in filled):
         raise InputError(
             f"Line {body[0].number} of {where} seems to hold units or labels, such as {units[0]!r}. "
             "Pass --header-rows 2 to skip it, or --header-rows 1 if it is a row."
         )
+
+
+def _columns(lines: Sequence[Line]) -> list[tuple[str, ...]]:
+    return list(zip(*(line.cells for line in lines if len(line.cells) == len(lines[0].cells)), strict=True))
+
+
+def _resembles(cell: str, below: Sequence[str]) -> bool:
+    """Whether a cell is a number, or has the shape of another in its column, as dates and identifiers do."""
+    shapes = {re.sub(r"\d+", "0", each) for each in below}
+    return bool(_NUMBER.fullmatch(cell)) or re.sub(r"\d+", "0", cell) in shapes
 
 
 def _are_numbers(cells: Sequence[str]) -> bool:

@@ -12,7 +12,7 @@ from fairast_connectors.columns import is_text
 from fairast_connectors.text import dates, numbers
 from fairast_connectors.text.notation import COMMA, DECIMAL_MARKS, POINT, Notation
 from fairast_connectors.text.parse import MOST_WORDS, Readings, parse_text, present_cells
-from fairast_connectors.text.strings import among, narrowed, raw_bytes
+from fairast_connectors.text.strings import among, as_array, narrowed, raw_bytes
 
 TEXT = pa.large_string()
 
@@ -37,7 +37,7 @@ class TextStats:
 
     @classmethod
     def of(cls, cells: pa.ChunkedArray, notation: Notation) -> TextStats:
-        texts = cells.combine_chunks()
+        texts = as_array(cells)
         texts = texts.dictionary.take(texts.indices.unique()) if pa.types.is_dictionary(texts.type) else texts
         head = cls._of_cells(present_cells(texts[:_PROBE]).drop_null(), notation)
         if len(texts) <= _PROBE or len(head.words) > MOST_WORDS:
@@ -74,8 +74,12 @@ class TextStats:
     @property
     def type_of_values(self) -> pa.DataType:
         """The same, if a few words are set aside."""
+        return self.widest_kind if len(self.words) <= MOST_WORDS else TEXT
+
+    @property
+    def widest_kind(self) -> pa.DataType:
         for widening in _WIDENINGS:
-            if self.kinds and self.kinds <= set(widening) and len(self.words) <= MOST_WORDS:
+            if self.kinds and self.kinds <= set(widening):
                 return max(self.kinds, key=widening.index)
         return TEXT
 
@@ -134,7 +138,7 @@ def convert(rows: pa.Table, schema: pa.Schema, notation: Notation) -> pa.Table:
     """Give the columns their inferred types."""
     for at, field in enumerate(schema):
         if is_text(rows[at].type) and not is_text(field.type):
-            values = parse_text(rows[at].combine_chunks(), field.name, notation).values
+            values = parse_text(as_array(rows[at]), field.name, notation).values
             rows = rows.set_column(at, field.name, as_type(values, field.type))
     return rows.cast(schema)
 

@@ -1,5 +1,7 @@
 """Numbers as people write them: either decimal mark, grouped thousands, currency signs and percentages."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,13 +29,14 @@ def cast_plain(texts: pa.Array) -> tuple[pa.Array, str | None] | None:
     Returns the numbers and the decimal mark that they show, or None if the cells need `parse`.
     """
     content = raw_bytes(texts)
-    marks = [mark for mark in DECIMAL_MARKS if (content == ord(mark)).any()]
+    only_digits = _only_digits(content)
+    marks = [] if only_digits else [mark for mark in DECIMAL_MARKS if (content == ord(mark)).any()]
     if len(marks) == 2:
         return None
     try:
         # A cast goes on past its first failure, so a few cells are tried first.
         _cast(texts[:_PROBE], marks)
-        values = _cast(texts, marks)
+        values = texts.cast(pa.uint64()).cast(pa.float64(), safe=False) if only_digits else _cast(texts, marks)
     except pa.ArrowInvalid:
         return None
     if (np.abs(values.to_numpy(zero_copy_only=False)) >= LARGEST_EXACT).any():
@@ -46,7 +49,7 @@ def cast_plain(texts: pa.Array) -> tuple[pa.Array, str | None] | None:
 def cast_counts(texts: pa.Array) -> pa.Array | None:
     """Read cells as integers if each is exactly how an integer of up to 15 digits is written, without a sign."""
     content = raw_bytes(texts)
-    if not len(content) or content.min() < ord("0") or content.max() > ord("9"):
+    if not _only_digits(content):
         return None
     try:
         integers = texts.cast(pa.int64())
@@ -55,6 +58,10 @@ def cast_counts(texts: pa.Array) -> pa.Array | None:
     values = integers.drop_null().to_numpy()
     n_digits = len(values) + sum(np.count_nonzero(values >= 10**power) for power in range(1, len(str(values.max()))))
     return integers if n_digits == len(content) and values.max() < LARGEST_EXACT else None
+
+
+def _only_digits(content: Any) -> bool:
+    return bool(len(content) and content.min() >= ord("0") and content.max() <= ord("9"))
 
 
 def _cast(texts: pa.Array, marks: list[str]) -> pa.Array:

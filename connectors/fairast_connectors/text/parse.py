@@ -17,7 +17,7 @@ from fairast_connectors.blanks import NUMBER_BLANKS
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.text import dates, numbers
 from fairast_connectors.text.notation import DATE_ORDERS, DECIMAL_MARKS, Ambiguous, Notation
-from fairast_connectors.text.strings import matching, narrowed, tidy, without
+from fairast_connectors.text.strings import among, matching, narrowed, raw_bytes, tidy, without
 
 MOST_WORDS = 3
 """How many spellings such as "Exempt" a column may hold, and still be one of numbers."""
@@ -44,9 +44,12 @@ def parse_text(texts: pa.Array, column: str, notation: Notation, missing: Collec
             return ParsedText(values)
         texts = texts.dictionary_encode()
     present = present_cells(texts.dictionary, missing)
-    if (values := _cast(present, notation)) is not None:
+    if _has_only_words(present):
+        values = pa.nulls(len(present), pa.float64())
+    elif (values := _cast(present, notation)) is not None:
         return ParsedText(values.take(texts.indices))
-    values = Readings.of(present, notation).choose(column, notation)
+    else:
+        values = Readings.of(present, notation).choose(column, notation)
     words = pc.and_(present.is_valid(), values.is_null()).take(texts.indices).fill_null(False)
     return ParsedText(values.take(texts.indices), words if words.true_count else None)
 
@@ -57,6 +60,14 @@ def present_cells(texts: pa.Array, missing: Collection[str] = ()) -> pa.Array:
     folded = pc.utf8_lower(texts) if missing else pc.ascii_lower(texts)
     kept = without(folded, {*NUMBER_BLANKS, *missing})
     return texts if kept is folded else pc.if_else(kept.is_valid(), texts, None)
+
+
+def _has_only_words(present: pa.Array) -> bool:
+    """A cell with no digit spells a value only as `true`, `false` or `inf`."""
+    content = raw_bytes(present)
+    if ((content >= ord("0")) & (content <= ord("9"))).any() or content.max(initial=0) >= 0xEF:
+        return False
+    return not among(pc.ascii_ltrim(pc.ascii_lower(present), "+-"), ("true", "false", "inf", "infinity")).true_count
 
 
 def _cast(texts: pa.Array, notation: Notation) -> pa.Array | None:

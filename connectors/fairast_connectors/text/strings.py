@@ -10,6 +10,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 
+def as_array(cells: pa.ChunkedArray) -> pa.Array:
+    """Join the chunks. Arrow would copy even a single one."""
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+
+
 def raw_bytes(texts: pa.Array) -> NDArray[np.uint8]:
     """Return the bytes of all the cells, end to end."""
     _, offsets, content = texts.buffers()
@@ -67,7 +72,7 @@ def matching(texts: pa.Array, pattern: str) -> pa.Array:
 
 def tidy_rows(rows: pa.Table) -> pa.Table:
     """Tidy a table of text, with null for the cells that this leaves empty."""
-    return pa.table([_tidy_cells(cells.combine_chunks()) for cells in rows.columns], rows.column_names)
+    return pa.table([_tidy_cells(as_array(cells)) for cells in rows.columns], rows.column_names)
 
 
 def _tidy_cells(cells: pa.Array) -> pa.Array:

@@ -16,7 +16,7 @@ from fairast_connectors.text.dates import ZONED_TIME
 from fairast_connectors.text.inference import TEXT, TextStats, as_type
 from fairast_connectors.text.notation import Notation
 from fairast_connectors.text.parse import parse_text
-from fairast_connectors.text.strings import composed
+from fairast_connectors.text.strings import as_array, composed
 
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.In, exp.NullSafeEQ, exp.NullSafeNEQ)
 _ORDERINGS = (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between)
@@ -51,6 +51,9 @@ def needed_type(mention: exp.Expression) -> pa.DataType | None:
 
 def inferred_type(mention: exp.Expression, stats: TextStats) -> pa.DataType:
     """A word such as "Exempt" is not NULL, but it does not make the numbers beside it compare as text."""
+    if isinstance(mention.parent, _ORDERINGS):
+        # The statistics of a column with many words may come from its first cells alone.
+        return pa.float64() if stats.words and stats.widest_kind == pa.int64() else stats.widest_kind
     return stats.type if isinstance(mention.parent, (exp.Is, *_EQUALITIES)) else stats.type_of_values
 
 
@@ -67,7 +70,7 @@ class Operand:
         cells = rows[self.column]
         if self.kind is None or not is_text(cells.type):
             return _comparable(cells), None
-        texts = cells.combine_chunks()
+        texts = as_array(cells)
         if self.kind == TEXT:
             if pa.types.is_dictionary(texts.type):
                 return composed(texts.dictionary).take(texts.indices), None

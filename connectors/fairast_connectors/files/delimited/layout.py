@@ -17,6 +17,7 @@ from fairast_connectors.runtime.locations import File
 MAX_ROW_BYTES = 16 << 20
 
 _DELIMITERS = ",;\t|"
+_ONE_COLUMN = "No delimiter was found. If spaces or another character separate the cells, name it with --delimiter."
 _LONG_TEXT = re.compile(r'[^",;\t|\r\n]{1000,}')
 """Cut short in the sample, since Python's parser refuses a cell past 128 kB."""
 
@@ -51,6 +52,7 @@ class CsvLayout:
     repetitive: frozenset[str]
     """The columns with few values. Kept as codes, each of their spellings is examined once."""
     notes: tuple[str, ...]
+    hint: str
 
 
 def read_layout(file: File, options: CsvOptions) -> CsvLayout | None:
@@ -84,6 +86,7 @@ def read_layout(file: File, options: CsvOptions) -> CsvLayout | None:
         numbered=header.numbered,
         repetitive=frozenset(name for name, cells in columns if len(set(cells)) <= 0.75 * len(cells)),
         notes=header.notes,
+        hint=header.hint if len(header.names) > 1 else _ONE_COLUMN,
     )
 
 

@@ -40,6 +40,7 @@ class DelimitedTable(Table):
         self.notation = Notation(delimiters="".join(sorted({layout.delimiter for layout in self._layouts})))
         renamed = dict.fromkeys(note for layout in self._layouts for note in layout.notes)
         self.notes = (*renamed, *absence_note(self._in_files, {each.text.file: each.names for each in self._layouts}))
+        self.naming_hint = self._layouts[0].hint
 
     def stored(self, column: str) -> str:
         return column + AS_STORED if column in self._in_files else column
