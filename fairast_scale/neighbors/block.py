@@ -14,7 +14,7 @@ from fairast_scale.neighbors.points import KIND_BITS, Entries, kinds_of
 from fairast_scale.neighbors.screen import Side, screen
 from fairast_scale.neighbors.tree import Tree, grow, reach
 
-SCREEN_COLUMNS, SCREEN_POINTS = 24, 1_024
+SCREEN_COLUMNS, SCREEN_POINTS = 24, 256
 """With fewer of either, the tree is never much slower."""
 SCREEN_VISITS = 0.4
 """The share of its leaves that a search must visit for a tree to be of no use."""

@@ -85,8 +85,9 @@ class Blocks:
         return [block for each in self.cases for block in each.stored]
 
     def are_screened(self, limit: float) -> bool:
-        """Whether every pair of entries has to be compared, for this squared distance and for the nearest rows."""
-        return not self.satellites and all(limit <= each.screen_limit for each in self.outlines)
+        """Whether most pairs of entries have to be compared, for this squared distance and for the nearest rows."""
+        screened = sum(each.entries for each in self.outlines if limit <= each.screen_limit)
+        return not self.satellites and screened > self.entries / 2
 
     def receive(self, senders: Sequence[Delayed]) -> Sequence[Delayed | None]:
         """Defer what the satellites `send` back to each block: stored records, or None."""
