@@ -167,12 +167,8 @@ class Standard(TrainingProtocol):
 
     def last_word(self, on_samples: Candidate, on_training_rows: Candidate, on_test_rows: Candidate) -> Candidate:
         # The final fit knows best whether the tolerance is in reach. The samples compare utility on the same new rows.
-        known = not np.isnan(on_training_rows.expected_distance)
-        return (
-            replace(on_samples, expected_distance=on_training_rows.expected_distance, degenerate=False)
-            if known
-            else on_samples
-        )
+        known = on_samples if np.isnan(on_training_rows.expected_distance) else on_training_rows
+        return replace(on_samples, expected_distance=known.expected_distance, degenerate=on_training_rows.degenerate)
 
     def held_back(self, card: Card, measure: Measure) -> bool:
         return card.cost > self.SLOW and not card.corrects_scores and not measure.individual
@@ -231,7 +227,7 @@ class Thesis(TrainingProtocol):
         return sorted(candidates, key=lambda each: (each.degenerate, np.nan_to_num(each.distance, nan=np.inf)))
 
     def last_word(self, on_samples: Candidate, on_training_rows: Candidate, on_test_rows: Candidate) -> Candidate:
-        return on_test_rows
+        return replace(on_test_rows, degenerate=on_training_rows.degenerate)
 
 
 def _find_neighbours(*space: Any, **options: Any) -> Neighbours:

@@ -108,8 +108,9 @@ class Study:
             [each.config for each in (*self.entrants, self.baseline)],
         )
         used = list(dict.fromkeys(feature.name for config in configs for feature in config.features))
+        added: list[str | None] = []
         if options.using is not None:
-            used = [name for name in used if name != RAW_SCORE]
+            used, added = [name for name in used if name != RAW_SCORE], [RAW_SCORE, options.score, options.decision]
         unused = "--score stands for it" if options.using is None else "the model in use does not read it"
         left_out = {
             **dict.fromkeys(summary.roles.features, unused),
@@ -135,7 +136,7 @@ class Study:
             "approval_rate": self.config.goal.approval_rate,
             "features": tuple(used),
             "protected_features": tuple(name for name in used if name in self.inspection.revealing),
-            "left_out": {name: why for name, why in left_out.items() if name not in (*used, RAW_SCORE)},
+            "left_out": {name: why for name, why in left_out.items() if name not in (*used, *added)},
             "skipped": tuple(self.skipped),
         }
 

@@ -13,6 +13,7 @@ from fairast_scale.analyses.recommend.layout_shared import (
     model_grid,
     replaced_by,
     scatter,
+    starting_points,
     tested_sections,
     title_of,
     tolerance,
@@ -24,9 +25,7 @@ from fairast_scale.stats.measures import Measure
 
 
 def lay_out(result: Json) -> Document:
-    leaders = [] if result.get("keep_incumbent") else result["recommendations"]
-    others = result.get("also_tested", [result["best_blind"]] if result["best_blind"] else [])
-    models = list({each["algorithm"]: each for each in (*leaders, *others)}.values())
+    models = _tested(result)
     sections = [
         *tested_sections(result, [*models, *filter(None, [result.get("reference")])]),
         *_differences(result, models),
@@ -40,6 +39,12 @@ def lay_out(result: Json) -> Document:
     return Document(f"{title} {subject}", [*_decision(result), *_context(result)], sections)
 
 
+def _tested(result: Json) -> list[Json]:
+    leaders = [] if result.get("keep_incumbent") else result["recommendations"]
+    others = result.get("also_tested", [result["best_blind"]] if result["best_blind"] else [])
+    return list({each["algorithm"]: each for each in (*leaders, *others)}.values())
+
+
 def _decision(result: Json) -> list[str]:
     if result.get("keep_incumbent"):
         return _keep(result)
@@ -51,13 +56,30 @@ def _decision(result: Json) -> list[str]:
         lead = f"No mitigation is needed: the gap is within the tolerance as it is. If one is wanted: {title_of(best)}."
     elif best["within_tolerance"] or is_near_miss(result, best):
         lead = f"Recommended: {title_of(best)}."
+    elif passing := [each for each in (*result["frontier"], *_tested(result)) if _passes(each)]:
+        lead = (
+            f"{title_of(best)} did best on the training rows, but misses the tolerance on the test rows. "
+            f"{_label(max(passing, key=lambda each: each['utility']))} meets it there, and is shown below."
+        )
+        return [f"{lead} The former{how_it_decides(result, best)[2:]}{_saved(result)}", *effects(result, best)]
     else:
-        met = any(each["within_tolerance"] for each in result["recommendations"])
-        field = "model" if caveats(best) or not result.get("reference") else "deployable model"
-        lead = "The leader of the sample runs misses the tolerance" if met else f"No {field} meets the tolerance"
-        lead += f": {title_of(best)}." if met else f". The closest is {title_of(best)}."
-    saved = f" It is saved as {result['settings']['save']}." if result["settings"].get("save") else ""
-    return [f"{lead} {how_it_decides(result, best)}{saved}", *effects(result, best)]
+        field = "deployable model" if result.get("reference") and not caveats(best) else "model"
+        lead = f"No {field} meets the tolerance. The closest is {title_of(best)}."
+    return [f"{lead} {how_it_decides(result, best)}{_saved(result)}", *effects(result, best)]
+
+
+def _passes(model: Json) -> bool:
+    return bool(model.get("within_tolerance") and not model["degenerate"])
+
+
+def _saved(result: Json) -> str:
+    return f" It is saved as {result['settings']['save']}." if result["settings"].get("save") else ""
+
+
+def _label(model: Json, name: str = "") -> str:
+    """Name one of a model's strengths by the tolerance that gives it."""
+    aim, name = model.get("strength", {}).get("tolerance"), name or model["name"]
+    return name if aim is None else f"{name} at {aim:.2g}"
 
 
 def _keep(result: Json) -> list[str]:
@@ -119,7 +141,7 @@ def _differences(result: Json, models: list[Json]) -> list[Section]:
         return []
     explanation = (
         f"Each model against {replaced_by(result, models[0])[1]}, on the same test rows, in points, with paired 95% "
-        "intervals. The last two columns count the people who gain and who lose an approval."
+        "intervals. The last column counts the people who gain and who lose an approval."
     )
     searched = bool(result["settings"].get("using"))
     title = "Every alternative that was tested" if searched else "Differences"
@@ -136,15 +158,13 @@ def _frontier(result: Json) -> list[Section]:
     def is_best(model: Json) -> bool:
         return all(model[key] == best[key] for key in ("algorithm", "distance", "utility"))
 
-    def label(model: Json, name: str) -> str:
-        aim = model["strength"].get("tolerance")
-        return name if aim is None or is_best(model) else f"{name} at {aim:.2g}"
-
     def point(model: Json) -> Point:
         name = "today" if model["algorithm"] == "incumbent" else model["algorithm"]
-        return Point(label({"strength": {}, **model}, name), model["distance"], model["utility"], is_best(model))
+        return Point(
+            name if is_best(model) else _label(model, name), model["distance"], model["utility"], is_best(model)
+        )
 
-    besides = [each for each in (result["incumbent"], result["baseline"], result.get("reference")) if each]
+    besides = [*starting_points(result), *filter(None, [result.get("reference")])]
     points = list(dict.fromkeys(map(point, (*models, *besides))))
     chart = scatter(
         result,
@@ -154,7 +174,7 @@ def _frontier(result: Json) -> list[Section]:
         key="marks the recommendation",
         step=None if result.get("keep_incumbent") else (point(start), point(best)),
     )
-    rows = [(label(each, each["name"]) + " *" * is_best(each), each) for each in models]
+    rows = [(f"{each['name']} *" if is_best(each) else _label(each), each) for each in models]
     explanation = "* marks the recommendation. For a model 'at X', run again with --tolerance X."
     return [Section("What each step in fairness costs", [chart, model_grid(result, rows), explanation])]
 

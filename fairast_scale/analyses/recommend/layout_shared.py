@@ -3,6 +3,7 @@
 A history keeps results from earlier releases, which lack some keys. Those are read with ``get``.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -95,12 +96,12 @@ def effects(result: Json, model: Json) -> list[str]:
     """Say what a model does to the gap, for whom it changes decisions, and what that costs."""
     before, name = replaced_by(result, model)
     change, fixed = model.get("change") or {"intervals": {}, "groups": []}, result.get("approval_rate")
-    at_rate = f", approving {percent(model['measures']['selection_rate'])}" if fixed else ""
+    at_rate = f", with {percent(model['measures']['selection_rate'])} approved" if fixed else ""
     verdict = "within" if model["within_tolerance"] else "outside"
     doubt = " With this few test rows, the miss may be chance." * (verdict == "outside" and is_near_miss(result, model))
     found = [
-        f"Against {name}{at_rate}, the gap goes from {gap(result, before)} to {gap(result, model)}, {verdict} the "
-        f"tolerance of {tolerance(result)}.{doubt} {gap_definition(result)}",
+        f"Against {name}, the gap goes from {gap(result, before)} to {gap(result, model)}, {verdict} the "
+        f"tolerance of {tolerance(result)}{at_rate}.{doubt} {gap_definition(result)}",
         *_who_moves(change["groups"]),
     ]
     if before["utility"] is None:
@@ -137,9 +138,16 @@ def _who_moves(groups: Sequence[Json]) -> list[str]:
     return [f"In the test rows, {'; '.join(parts)}."]
 
 
+def starting_points(result: Json) -> list[Json]:
+    """Return today's decisions and the baseline, unless that is the very score behind them."""
+    if result["incumbent"] and result.get("base_model") == "score" and not result["settings"]["decision"]:
+        return [result["incumbent"]]
+    return [*filter(None, [result["incumbent"]]), result["baseline"]]
+
+
 def tested_sections(result: Json, models: Sequence[Json]) -> list[Section]:
     """Return the final test of the models, beside today's decisions and the baseline."""
-    shown = [*filter(None, [result["incumbent"]]), result["baseline"], *models]
+    shown = [*starting_points(result), *models]
     rows = [(_row_name(result, each), each) for each in shown]
     marks = [
         Mark(name, each["distance"], each["intervals"].get("distance"), not each["within_tolerance"])
@@ -206,11 +214,11 @@ def change_grid(result: Json, models: Sequence[Json]) -> Grid:
                 _points(each["change"][key]) + _brackets(each["change"]["intervals"].get(key), _points)
                 for key in ("distance", "utility")
             ),
-            *(f"{sum(group[key] for group in each['change']['groups']):,}" for key in ("gained", "lost")),
+            " / ".join(f"{sum(group[key] for group in each['change']['groups']):,}" for key in ("gained", "lost")),
         )
         for each in models
     ]
-    return Grid(("Model", "Change in gap", f"Change in {utility_name(result)}", "Gain", "Lose"), rows)
+    return Grid(("Model", "Change in gap", f"Change in {utility_name(result)}", "Gain / lose"), rows)
 
 
 def _known(values: Sequence[float | None] | None) -> bool:
@@ -236,6 +244,9 @@ def left_out_sections(result: Json) -> list[Section]:
         by_reason = defaultdict(list)
         for each in entries:
             by_reason[each["reason"]].append(each["name"])
-        lines = [f"{', '.join(names)}: {reason}." for reason, names in by_reason.items()]
+        lines = [
+            f"{', '.join(names)}: {re.sub('^it ', 'each ', reason) if len(names) > 1 else reason}."
+            for reason, names in by_reason.items()
+        ]
         sections += [Section(title, [Bullets(lines)])] if lines else []
     return sections

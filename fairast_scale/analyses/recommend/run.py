@@ -52,6 +52,7 @@ def _recommend(study: Study, began: float) -> Recommendation:
     keep = today is not None and bool(ranked) and not leaders
     recommended, others = {each.algorithm for each in leaders}, tests.in_order()
     plain = [each for each in (*leaders, *others) if not (each.reads_protected or each.randomised)]
+    strengths = next(filter(None, (tests.strengths[each.algorithm] for each in (*ranked, *others))), [])
     shared = tests.final.shared_fields()
     shared["notes"] += tuple(race.notes)
     shared["skipped"] += tuple(race.skipped)
@@ -62,7 +63,7 @@ def _recommend(study: Study, began: float) -> Recommendation:
         also_tested=tuple(each for each in others if each.algorithm not in recommended),
         best_blind=plain[0] if plain else None,
         reference=tests.tested.get(reference) if reference else None,
-        frontier=tuple(frontier([shared["baseline"], *others, *tests.strengths], always=leaders[:1])),
+        frontier=tuple(frontier([shared["baseline"], *others, *strengths], always=leaders[:1])),
         drivers=tuple(drivers),
         failed=tuple(race.failed),
         race=tuple(sorted(race.standings.values(), key=lambda each: (each.round, each.rank_score), reverse=True)),
@@ -83,7 +84,7 @@ class _Tests:
     def __init__(self, race: Race, reference: Entrant | None) -> None:
         self.race, self.study = race, race.study
         self.tested: dict[Entrant, Finalist] = {}
-        self.strengths: list[Finalist] = []
+        self.strengths: dict[str, list[Finalist]] = {}
         self._on_training_rows: dict[Entrant, Candidate] = {}
         for entrant in race.order:
             if (
@@ -107,7 +108,7 @@ class _Tests:
             )
             for each in running.values()
         ]
-        order = [self.tested[running[each.algorithm]] for each in self.study.rank(figures)]
+        order = [self.tested[running[each.algorithm]] for each in self.study.rank(figures) if not each.degenerate]
         return order[: race.options.top or (len(order) if unraced else len(finalists))]
 
     def in_order(self) -> list[Finalist]:
@@ -126,13 +127,13 @@ class _Tests:
         for entrant in entrants:
             if isinstance(outcome := final.outcomes[entrant], LeftOut):
                 self.race.drop(entrant, outcome.reason)
-            elif self._assess(entrant, outcome).degenerate:
+            elif self._assess(entrant, outcome).degenerate and not entrant.always_tested:
                 self.race.drop(entrant, DEGENERATE)
             else:
                 standing = self.race.standings.get(entrant, self._on_training_rows[entrant])
                 finalist = final.finalist(entrant)
                 self.tested[entrant] = replace(finalist, round=standing.round, rank_score=standing.rank_score)
-                self.strengths += [final.finalist(entrant, each) for each in outcome.frontier]
+                self.strengths[entrant.card.code] = [final.finalist(entrant, each) for each in outcome.frontier]
 
     def _assess(self, entrant: Entrant, trial: Trial) -> Candidate:
         """The test rows may not choose, so a final fit is assessed on the rows that it was tuned on."""
