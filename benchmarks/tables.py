@@ -46,7 +46,7 @@ def encoded_split(source, spec, **options):
         [split] = compute([study.data.split], "")
         unseen = LabelledRows.join(compute(study.data.map_test_rows(lambda rows, _: rows, study.data.split, None), ""))
         sample = FitSample.of((split.pool, unseen), study.config, study.options.seed)
-        return sample.training_rows, sample.scoring_rows, fit_base(sample)
+        return sample.training_rows, sample.scoring_rows, fit_base(sample, study.config.learner)
 
     return run_study(fs.read(source), spec, TrainingOptions(**options), encode)
 

@@ -23,17 +23,15 @@ from fairast_scale.training.candidates import LeftOut, Trial
 from fairast_scale.training.fitting import encode, fit_all
 from fairast_scale.training.labelled import LabelledRows
 from fairast_scale.training.samples import Entrant, FitConfig, individual_measure
-from fairast_scale.training.splits import TRAINING_SHARE, Split
+from fairast_scale.training.splits import Split
 from fairast_scale.training.study import Study
 
-FRONTIER_ROWS = 50_000
-"""About the most test rows on which a model's other strengths are measured."""
-_FRONTIER_DRAW = 3
+NEIGHBOUR_ROWS, NEIGHBOUR_COLUMNS = 20_000, 100
 
 _Key = tuple[int, int]
 """An entrant's position, and that of one of its other strengths, or `_ITSELF`."""
 _ITSELF = -1
-_TODAY = (-1, _ITSELF)
+_TODAY, _BASELINE = (-1, _ITSELF), (0, _ITSELF)
 _Totals = dict[_Key, Any]
 """Counts [labelled, group, truth, decision replaced or none, decision] and a histogram of scores; or a failure."""
 
@@ -83,14 +81,14 @@ def final_tests(
     """Defer a `FinalTest` for each seed and its split. With ``frontier``, other strengths are tested too."""
     runs = [encode(task(_whole_pool, split), entrants, seed) for seed, split in splits.items()]
     all_fits, tests = fit_all(runs, entrants, study.options.time_limit), []
-    share = frontier * FRONTIER_ROWS / ((1 - TRAINING_SHARE) * study.summary.rows_used)
-    settings = {"n_groups": len(study.summary.groups), "against_today": study.comparable, "frontier_share": share}
+    settings: dict[str, Any] = {"n_groups": len(study.summary.groups), "against_today": study.comparable}
     for (seed, split), samples, fits in zip(splits.items(), runs, all_fits, strict=True):
         encoders = [task(getattr, sample, "encoder") for sample in samples.values()]
-        fitted, some = task(_gather, encoders, fits, entrants=entrants), task(getattr, split, "neighbours")
-        totals = reduce_tree(_add, study.data.map_test_rows(_test_part, split, fitted, seed=seed, **settings))
-        similar = task(_find_similar, some, encoders[0], config=entrants[0].config)
-        tests.append(task(_conclude, fitted, totals, task(_individual_measures, fitted, some, similar, seed=seed)))
+        fitted, sampled = task(_gather, encoders, fits, entrants=entrants), task(getattr, split, "test_sample")
+        totals = [reduce_tree(_add, study.data.map_test_rows(_test_part, split, fitted, **settings))]
+        totals += [task(_test_strengths, sampled, fitted, **settings)] if frontier else []
+        similar = task(_find_similar, sampled, encoders[0], config=entrants[0].config)
+        tests.append(task(_conclude, fitted, totals, task(_individual_measures, fitted, similar, seed=seed)))
     return tests
 
 
@@ -102,21 +100,27 @@ def _gather(encoders: Sequence[Encoder], fits: Sequence[Trial | LeftOut], entran
     return FinalTest(entrants, dict(zip(dict.fromkeys(each.config for each in entrants), encoders, strict=True)), fits)
 
 
-def _test_part(
-    rows: LabelledRows, test: FinalTest, n_groups: int, against_today: bool, frontier_share: float, seed: int
-) -> _Totals:
-    decided = test.decide(test.rules(), rows)
-    baseline, today = decided.get((0, _ITSELF)), np.where(rows.incumbent < 0, 2, rows.incumbent)
-    replaced = baseline[1].astype(np.intp) if isinstance(baseline, np.ndarray) and not against_today else today
+def _test_part(rows: LabelledRows, test: FinalTest, n_groups: int, against_today: bool) -> _Totals:
+    decided, today = test.decide(test.rules(), rows), _replaced(rows, None)
+    replaced = today if against_today else _replaced(rows, decided.get(_BASELINE))
     totals = {key: _count(rows, replaced, each, n_groups) for key, each in decided.items()}
-    totals[_TODAY] = _count(rows, today, np.stack([today == 1] * 2).astype(np.float64), n_groups)
-    if frontier_share and (rules := test.other_strengths()):
-        chosen = np.flatnonzero(uniform(rows.key, seed, _FRONTIER_DRAW) < frontier_share)
-        some = rows.take(chosen)
-        totals |= {
-            key: _count(some, replaced[chosen], each, n_groups) for key, each in test.decide(rules, some).items()
-        }
-    return totals
+    return totals | {_TODAY: _count(rows, today, np.stack([today == 1] * 2).astype(np.float64), n_groups)}
+
+
+def _test_strengths(rows: LabelledRows, test: FinalTest, n_groups: int, against_today: bool) -> _Totals:
+    if not (rules := test.other_strengths()):
+        return {}
+    baseline = {} if against_today else {key: rule for key, rule in test.rules().items() if key == _BASELINE}
+    decided = test.decide(baseline | rules, rows)
+    replaced = _replaced(rows, decided.get(_BASELINE))
+    return {key: _count(rows, replaced, decided[key], n_groups) for key in rules}
+
+
+def _replaced(rows: LabelledRows, baseline: Floats | LeftOut | None) -> Codes:
+    """Return the baseline's decisions if given, and else today's, with 2 for none."""
+    if isinstance(baseline, np.ndarray):
+        return np.asarray(baseline[1], np.intp)
+    return np.where(rows.incumbent < 0, 2, rows.incumbent)
 
 
 def _count(rows: LabelledRows, replaced: Codes, decided: Floats | LeftOut, n_groups: int) -> Any:
@@ -137,12 +141,15 @@ def _add(many: Sequence[_Totals]) -> _Totals:
     return {key: total([each[key] for each in many]) for key in many[0]}
 
 
-def _find_similar(some: LabelledRows, encoder: Encoder, config: FitConfig) -> Any:
-    return config.protocol.neighbours(encoder.layout, encoder.encode(some.features)) if len(some) > 1 else None
+def _find_similar(rows: LabelledRows, encoder: Encoder, config: FitConfig) -> tuple[LabelledRows, Any]:
+    # Among many columns every pair must be compared, so a wide table affords fewer rows.
+    most = int(NEIGHBOUR_ROWS * min(1, np.sqrt(NEIGHBOUR_COLUMNS / len(encoder.features))))
+    some = rows.take(np.arange(min(most, len(rows))))
+    return some, config.protocol.neighbours(encoder.layout, encoder.encode(some.features)) if len(some) > 1 else None
 
 
-def _individual_measures(test: FinalTest, some: LabelledRows, neighbours: Any, seed: int) -> dict[_Key, Any]:
-    """Take the individual measures of each model on ``some`` of the test rows."""
+def _individual_measures(test: FinalTest, similar: tuple[LabelledRows, Any], seed: int) -> dict[_Key, Any]:
+    some, neighbours = similar
     wanted = [Measure.C, *([Measure.INDFAIR] if test.entrants[0].config.goal.measure.individual else [])]
 
     def measures(decisions: Flags | None) -> dict[str, float]:
@@ -155,7 +162,9 @@ def _individual_measures(test: FinalTest, some: LabelledRows, neighbours: Any, s
     return found | {_TODAY: measures(some.incumbent > 0 if (some.incumbent >= 0).all() else None)}
 
 
-def _conclude(test: FinalTest, totals: _Totals, individual: Mapping[_Key, Any]) -> FinalTest:
+def _conclude(test: FinalTest, counted: Sequence[_Totals], individual: Mapping[_Key, Any]) -> FinalTest:
+    totals = {key: each for some in counted for key, each in some.items()}
+
     def tested(key: _Key, tuning: Floats, rule: Rule | None) -> Trial:
         (unlabelled, counts), histogram = totals[key]
         everyone = (counts + unlabelled)[:, :, :2] if unlabelled.any() else None

@@ -118,23 +118,23 @@ class FitSample:
         return self.config.protocol.neighbours(self.encoder.layout, self.scoring_rows.x[:SAMPLE_NEIGHBOUR_ROWS])
 
 
-def fit_base(sample: FitSample) -> Problem:
+def fit_base(sample: FitSample, learner: Learner) -> Problem:
     config = sample.config
     problem = config.protocol.problem(
         config.goal,
         layout=config.layout(sample.encoder),
         sides=config.pooling.contrast.sides,
         judged=config.pooling.contrast.judged,
-        learner=replace(config.learner, seed=sample.seed),
+        learner=replace(learner, seed=sample.seed),
         measure=config.goal.measure,
         seed=sample.seed,
     )
     return problem.with_base(sample.training_rows)
 
 
-def fit_candidate(sample: FitSample, problem: Problem, algorithm: Algorithm) -> Trial:
+def fit_candidate(sample: FitSample, learner: Learner, problem: Problem, algorithm: Algorithm) -> Trial:
     rows, measure = sample.training_rows, problem.measure
-    rule = algorithm.solve(rows, problem)
+    rule = algorithm.solve(rows, replace(problem, learner=learner))
     tuning = rule.held_out
     if tuning is None:
         tuning = rows.counts(rule.chance(replace(rows, scores=problem.base.scores)))

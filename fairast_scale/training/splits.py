@@ -25,8 +25,8 @@ from fairast_scale.training.row_keys import RowKeys, plan_keys
 
 TRAINING_SHARE = 0.7
 MAX_TRAINING_ROWS, MAX_TRAINING_CELLS = 1_000_000, 100_000_000
-NEIGHBOUR_ROWS, NEIGHBOUR_COLUMNS = 20_000, 100
-_SIDE, _NEIGHBOURS, _RUNS = 1, 2, 10
+TEST_SAMPLE_ROWS, TEST_SAMPLE_CELLS = 50_000, 8_000_000
+_SIDE, _TEST_SAMPLE, _RUNS = 1, 2, 10
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class Split:
     pool: LabelledRows
     """The training rows, or a stratified sample of them, in random order."""
     test: TestSide
-    neighbours: LabelledRows
-    """The test rows on which the individual measures are taken."""
+    test_sample: LabelledRows
+    """The test rows, or some of them, in random order. The frontier and the individual measures are taken on these."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,8 @@ class Splitter:
         return np.ceil(self.training_rows * min(1, self.most_rows / self.training_rows.sum())).astype(np.int64)
 
     @property
-    def neighbour_rows(self) -> int:
-        """Among many columns every pair must be compared, so a wide table affords fewer rows."""
-        return int(NEIGHBOUR_ROWS * min(1, np.sqrt(NEIGHBOUR_COLUMNS / len(self.reader.features))))
+    def test_sample_rows(self) -> int:
+        return min(TEST_SAMPLE_ROWS, TEST_SAMPLE_CELLS // len(self.reader.features))
 
     def draw(self, snapshot: Snapshot, contexts: Sequence[Any], seed: int) -> Delayed:
         """Defer the `Split` for one seed."""
@@ -90,9 +89,9 @@ class Splitter:
         strata, keys = self.reader.strata(rows), self.keys.of(rows, context)
         return work(self.reader.read(rows, strata, keys, side.holds(strata, keys)), shared, **settings)
 
-    def _for_neighbours(self, keys: Keys, seed: int) -> Flags:
-        share = 1.1 * self.neighbour_rows / ((1 - TRAINING_SHARE) * self.sizes.sum())
-        return uniform(keys, seed, _NEIGHBOURS) < share
+    def _in_test_sample(self, keys: Keys, seed: int) -> Flags:
+        share = 1.1 * self.test_sample_rows / ((1 - TRAINING_SHARE) * self.sizes.sum())
+        return uniform(keys, seed, _TEST_SAMPLE) < share
 
     def _limits(self) -> Floats:
         quotas = self.quotas
@@ -102,7 +101,7 @@ class Splitter:
 
     def _draw_part(self, rows: pa.Table, context: Any, seed: int) -> LabelledRows:
         strata, keys = self.reader.strata(rows), self.keys.of(rows, context)
-        wanted = (uniform(keys, seed, _SIDE) <= self._limits()[strata]) | self._for_neighbours(keys, seed)
+        wanted = (uniform(keys, seed, _SIDE) <= self._limits()[strata]) | self._in_test_sample(keys, seed)
         return self.reader.read(rows, strata, keys, wanted & (strata >= 0))
 
     def _merge(self, parts: Sequence[LabelledRows], seed: int) -> Split:
@@ -119,9 +118,9 @@ class Splitter:
             cuts[self.quotas == self.training_rows] = -1
             np.maximum.at(cuts, strata[pool], draws[pool])
         test = TestSide(cuts, seed)
-        chosen = order[(test.holds(strata, labelled.key) & self._for_neighbours(labelled.key, seed))[order]]
-        chosen = chosen[np.argsort(uniform(labelled.key[chosen], seed, _NEIGHBOURS), kind="stable")]
-        return Split(labelled.take(pool), test, labelled.take(chosen[: self.neighbour_rows]))
+        chosen = order[(test.holds(strata, labelled.key) & self._in_test_sample(labelled.key, seed))[order]]
+        chosen = chosen[np.argsort(uniform(labelled.key[chosen], seed, _TEST_SAMPLE), kind="stable")]
+        return Split(labelled.take(pool), test, labelled.take(chosen[: self.test_sample_rows]))
 
 
 @dataclass(frozen=True)

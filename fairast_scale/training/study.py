@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from fairast_connectors.runtime.errors import InputError, listing
 from fairast_connectors.runtime.tasks import compute, task
@@ -149,12 +150,13 @@ def run_study(
     learner = Learner(find_model(protocol.base_model(options.model)))
     if options.approval_rate is not None and not protocol.for_deployment:
         raise InputError("The thesis protocol tunes no cut-off. Drop --approval-rate, or use --protocol standard.")
-    start_sandboxes()
     needed = [options.decision, options.score]
     if options.using is not None:
         table, spec, options, needed = _with_model(table, spec, options)
     columns = columns_in_use(table, spec, needed)
-    return table.scan(columns, lambda snapshot: work(_prepare(table, snapshot, spec, options, learner, exhaustive)))
+    # Tasks already fill the cores, and sums taken on one thread are the same on every machine.
+    with threadpool_limits(1, "blas"):
+        return table.scan(columns, lambda snapshot: work(_prepare(table, snapshot, spec, options, learner, exhaustive)))
 
 
 def _with_model(table: Table, spec: Spec, options: StudyOptions) -> tuple[Table, Spec, StudyOptions, list[str | None]]:

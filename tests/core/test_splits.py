@@ -35,7 +35,7 @@ def sorted_by_label(sizes):
 def test_every_stratum_is_split_70_30_and_no_row_is_on_both_sides(sizes, cuts):
     frame = sorted_by_label(sizes)
     drawn = split(frame, [min(cut, len(frame)) for cut in cuts])
-    training, test = (each.features["x"].to_numpy() for each in (drawn.pool, drawn.neighbours))
+    training, test = (each.features["x"].to_numpy() for each in (drawn.pool, drawn.test_sample))
     assert sorted([*training, *test]) == frame.x.tolist()
     assert (
         frame.loc[training.astype(int)].groupby(["y", "g"]).size().tolist() == np.round(0.7 * np.array(sizes)).tolist()
@@ -46,21 +46,21 @@ def test_every_stratum_is_split_70_30_and_no_row_is_on_both_sides(sizes, cuts):
 def test_identical_rows_of_an_unordered_table_fall_on_both_sides():
     drawn = split(sorted_by_label([500] * 4).assign(x=1.0), range(0, 2000, 130), ordered=False)
     assert np.bincount(drawn.pool.stratum).tolist() == [350] * 4
-    assert len({*drawn.pool.key, *drawn.neighbours.key}) == 2000
+    assert len({*drawn.pool.key, *drawn.test_sample.key}) == 2000
 
 
 def test_one_persons_rows_stay_on_one_side():
     frame = sorted_by_label([500] * 4).assign(x=np.arange(2000) % 400 * 1.0, person=np.arange(2000) % 400)
     drawn = split(frame, [700], identifier="person")
-    assert not set(drawn.pool.features["x"].to_pylist()) & set(drawn.neighbours.features["x"].to_pylist())
-    assert len(drawn.pool) + len(drawn.neighbours) == 2000 and len(drawn.pool) == pytest.approx(1400, abs=120)
+    assert not set(drawn.pool.features["x"].to_pylist()) & set(drawn.test_sample.features["x"].to_pylist())
+    assert len(drawn.pool) + len(drawn.test_sample) == 2000 and len(drawn.pool) == pytest.approx(1400, abs=120)
 
 
 def test_a_large_table_is_sampled_in_proportion_and_still_tested_on_30_percent():
     drawn = split(sorted_by_label([20_000, 10_000, 9_900, 100]), [5000, 30_000], most=2800)
     assert np.bincount(drawn.pool.stratum).tolist() == pytest.approx([1400, 693, 700, 7], abs=1)
-    assert len(drawn.neighbours) == pytest.approx(12_000, rel=0.03)
-    assert not set(drawn.pool.key) & set(drawn.neighbours.key)
+    assert len(drawn.test_sample) == pytest.approx(12_000, rel=0.03)
+    assert not set(drawn.pool.key) & set(drawn.test_sample.key)
     sample = drawn.pool.stratum[stratified_order(drawn.pool, 0, 0)[:400]]
     assert np.bincount(sample).tolist() == pytest.approx([200, 99, 100, 1], abs=1)
 
