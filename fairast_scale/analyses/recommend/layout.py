@@ -79,7 +79,7 @@ def _saved(result: Json) -> str:
 def _label(model: Json, name: str = "") -> str:
     """Name one of a model's strengths by the tolerance that gives it."""
     aim, name = model.get("strength", {}).get("tolerance"), name or model["name"]
-    return name if aim is None else f"{name} at {aim:.2g}"
+    return name if aim is None else f"{name} at {100 * aim:.3g}%"
 
 
 def _keep(result: Json) -> list[str]:
@@ -175,7 +175,7 @@ def _frontier(result: Json) -> list[Section]:
         step=None if result.get("keep_incumbent") else (point(start), point(best)),
     )
     rows = [(f"{each['name']} *" if is_best(each) else _label(each), each) for each in models]
-    explanation = "* marks the recommendation. For a model 'at X', run again with --tolerance X."
+    explanation = "* marks the recommendation. 'At 8%' names the tolerance that gives a model: --tolerance 0.08."
     return [Section("What each step in fairness costs", [chart, model_grid(result, rows), explanation])]
 
 
