@@ -26,6 +26,9 @@ def save(request, tmp_path):
         if kind == "postgres":
             server = request.getfixturevalue("postgres")
             server.load(name, rows)
+            for each in (field for field in rows.schema if pa.types.is_decimal(field.type)):
+                declared = f"numeric({each.type.precision}, {each.type.scale})"
+                server.execute(f"ALTER TABLE {name} ALTER {each.name} TYPE {declared}")
             return fs.read(server.url, table=name, **options)
         path = tmp_path / f"{name}.{kind}"
         csv.write_csv(rows, path) if kind == "csv" else pq.write_table(rows, path)
