@@ -39,8 +39,7 @@ def _check_paths(job: Job) -> None:
     inputs = {"the job file": str(job.path), "the history": str(history) if history else None}
     outputs = {"notify.metrics_file": job.metrics_file.reveal() if job.metrics_file else None}
     for scan in job.scans:
-        variants = {scan.name: scan} | {f"{scan.name} [{value}]": own for value, own in scan.overrides.items()}
-        for title, own in variants.items():
+        for title, own in scan.variants().items():
             if isinstance(own.source, LocationTemplate) and os.path.isfile(own.source.reveal()):
                 inputs[f"the source of {title}"] = own.source.reveal()
             for step, given in own.steps.items():
@@ -55,7 +54,7 @@ def _check_paths(job: Job) -> None:
     check_apart(outputs, inputs)
 
 
-def check_connections(job: Job) -> Iterator[tuple[str, str | None]]:
+def check_connections(job: Job, day: date) -> Iterator[tuple[str, str | None]]:
     """Yield each thing that the job depends on, and what is wrong with it. Nothing is written or sent."""
     from fairast_jobs.notify.http import reach
 
@@ -63,8 +62,7 @@ def check_connections(job: Job) -> Iterator[tuple[str, str | None]]:
     if job.cluster.scheduler:
         probes["cluster"] = partial(_cluster, job)
     for scan in job.scans:
-        probes[f"scan {scan.name}"] = partial(_source, job, scan)
-        probes |= {f"scan {scan.name} [{value}]": partial(_source, job, own) for value, own in scan.overrides.items()}
+        probes |= {f"scan {title}": partial(_source, job, own, day) for title, own in scan.variants().items()}
     if job.reports:
         probes[f"reports {job.reports}"] = partial(check_writable, f"{job.reports.reveal().rstrip('/')}/report.html")
     if job.metrics_file:
@@ -94,7 +92,7 @@ def _cluster(job: Job) -> None:
         pass
 
 
-def _source(job: Job, scan: Scan) -> None:
+def _source(job: Job, scan: Scan, day: date) -> None:
     from fairast_jobs.scanning.rows import ScanSource
 
     rows = ScanSource(scan, job.zone)
@@ -103,7 +101,7 @@ def _source(job: Job, scan: Scan) -> None:
         declared = STEPS[step].options.declared()
         named += [each for key, value in given.items() if declared[key].metavar == "COL" for each in as_tuple(value)]
     rows.subsets.whole.require(named)
-    rows.select(scan.window.as_of(date.today()) if scan.window else None)
+    rows.subsets.check(*rows.window(scan.span(day)), for_each=scan.slice_column)
     for step, given in scan.steps.items():
         for key in given.keys() & STEPS[step].paths(WRITTEN):
             check_writable(given[key], rows.subsets.whole)

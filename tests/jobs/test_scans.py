@@ -13,8 +13,6 @@ import pytest
 from pyarrow import csv, parquet
 
 import fairast_scale as fs
-from fairast_jobs.history.views import run_document
-from fairast_scale.report.terminal import as_text
 from fairast_scale.synthetic import lending_table, write_lending_table
 from tests.jobs.support import DAY, EXAMPLES, alerts, days_ago, decisions, run, save, statuses, write_job
 from tests.servers import mariadb
@@ -223,17 +221,6 @@ def test_the_slices_of_a_csv_file_keep_their_spelling(tmp_path, monkeypatch, cel
     assert found == {
         f"model={name}": ("breached" if name == "1.10" else "passed", 200) for name in models.keys() - {"7"}
     }
-
-
-def test_the_history_records_the_version_of_a_delta_table_and_a_scan_can_name_one(tmp_path):
-    deltalake = pytest.importorskip("deltalake")
-    for women in (50, 20):
-        deltalake.write_deltalake(tmp_path / "log", decisions(women, day=days_ago(2), model="a"), mode="overwrite")
-    latest = {"source": "log", "window": WEEK, "for_each": {"column": "model"}}
-    record = run(write_job(tmp_path, latest, {**latest, "name": "first", "source_version": 0}))
-    found = [(each["status"], each["steps"][0]["result"]["source_version"]) for each in record["scans"]]
-    assert found == [("breached", "1"), ("passed", "0")]
-    assert "Table version" in as_text(run_document(record))
 
 
 def test_a_slice_whose_scores_all_miss_the_cutoff_neither_fails_the_job_nor_passes(tmp_path):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairast_jobs.jobfile.cron import Schedule
-from fairast_jobs.jobfile.windows import Window
+from fairast_jobs.jobfile.windows import WindowRule
 
 NEW_YORK = ZoneInfo("America/New_York")
 
@@ -49,10 +49,10 @@ def test_the_latest_time_is_the_one_that_walking_forward_reaches(cron, change):
     lag=st.integers(0, 100),
 )
 def test_calendar_windows_match_pandas(day, unit, lag):
-    span = Window.parse("day", f"previous {unit}", f"{lag} days").as_of(day)
+    span = WindowRule.parse("day", f"previous {unit}", f"{lag} days").as_of(day)
     period = pd.Period(day - timedelta(days=lag), unit[0].upper()) - 1
     assert (span.start, span.end) == (period.start_time.date(), (period + 1).start_time.date())
 
 
 def test_a_trailing_window_ends_yesterday():
-    assert str(Window.parse("day", "Last 1 month").as_of(date(2026, 3, 31))) == "2026-02-28 to 2026-03-30"
+    assert str(WindowRule.parse("day", "Last 1 month").as_of(date(2026, 3, 31))) == "2026-02-28 to 2026-03-30"

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import fairast_scale as fs
-from fairast_jobs.cli.output import OutputOptions, emit, working
+from fairast_jobs.cli.output import OutputOptions, dry_run_option, emit, working
 from fairast_jobs.cli.params import build, given, options_of
 from fairast_jobs.jobfile.steps import STEPS, Step
 from fairast_scale.cluster import ClusterOptions
@@ -18,6 +18,7 @@ def _command(name: str, step: Step) -> click.Command:
     @click.command(name, help=f"{step.help}\n\n{SOURCE_HELP}")
     @click.argument("source")
     @options_of(fs.Spec, step.options, SourceOptions, ClusterOptions, OutputOptions)
+    @dry_run_option
     def command(source: str, **values: Any) -> None:
         spec, options = build(fs.Spec, values), given(step.options, values)
         step.options.of(options)

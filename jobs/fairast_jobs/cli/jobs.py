@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ import click
 
 from fairast_connectors.runtime.errors import InputError
 from fairast_jobs.cli.history import history
-from fairast_jobs.cli.output import print_json
+from fairast_jobs.cli.output import dry_run_option, print_json, print_statements
 from fairast_jobs.cli.params import given, options_of
 from fairast_scale.cluster import ClusterOptions
 
@@ -53,6 +54,7 @@ def _load(file: str, values: dict[str, Any]) -> Job:
 @click.command()
 @click.argument("file", metavar="JOB.toml")
 @click.option("--check", is_flag=True, help="Check the file and its connections, and scan nothing.")
+@dry_run_option
 @click.option("--as-of", type=click.DateTime(["%Y-%m-%d"]), metavar="DATE", help="Rerun a past day. Sends no alerts.")
 @_overrides
 @click.option("--json", "as_json", is_flag=True, help="Print the run as JSON, and nothing else.")
@@ -65,8 +67,12 @@ def run(
     Exits 0 if every limit held, 3 if one was breached, 1 if a scan failed, and 2 if the file is bad.
     """
     job = _load(file, values)
+    day = (as_of or datetime.now(job.zone)).date()
     if check:
-        return _check(job, as_json)
+        return _check(job, day, as_json)
+    if values["dry_run"]:
+        print_statements([*_statements(job, day)], as_json)
+        return 0
     from fairast_jobs.history.views import run_document
     from fairast_jobs.run import run_job
     from fairast_scale.records import plain
@@ -84,11 +90,24 @@ def run(
     return EXIT_CODES[record["status"]]
 
 
-def _check(job: Job, as_json: bool) -> int:
+def _statements(job: Job, day: date) -> Iterator[str]:
+    from fairast_jobs.scanning.statements import scan_statements
+    from fairast_scale.report.terminal import escape_controls
+
+    for title, scan in (pair for each in job.scans for pair in each.variants().items()):
+        try:
+            statements = [*scan_statements(scan, job.zone, day)]
+        except Exception as error:
+            raise InputError(f"{job.path}: scan {title}: {job.describe(error)}") from None
+        yield escape_controls(f"-- Scan {title}{'' if statements else ' reads no database'}.")
+        yield from statements
+
+
+def _check(job: Job, day: date, as_json: bool) -> int:
     from fairast_jobs.check import check_connections
     from fairast_scale.report.terminal import escape_controls
 
-    found = dict(check_connections(job))
+    found = dict(check_connections(job, day))
     if as_json:
         print_json([{"name": name, "error": error} for name, error in found.items()])
     else:

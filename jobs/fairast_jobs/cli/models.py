@@ -7,7 +7,7 @@ import click
 
 import fairast_scale as fs
 from fairast_jobs.cli.analyses import SOURCE_HELP
-from fairast_jobs.cli.output import OutputOptions, check_paths, emit, print_json, working
+from fairast_jobs.cli.output import OutputOptions, check_paths, dry_run_option, emit, print_json, working
 from fairast_jobs.cli.params import build, given, options_of
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.model.options import PredictOptions
@@ -28,6 +28,7 @@ _trust = click.option(
 @click.command(help=f"Fit one algorithm, test it and save it.\n\n{SOURCE_HELP}")
 @click.argument("source")
 @options_of(fs.Spec, TrainingOptions, SourceOptions, ClusterOptions, OutputOptions)
+@dry_run_option
 def mitigate(source: str, **values: Any) -> None:
     if values["save"] is None:
         raise click.UsageError("Missing option '--save'.")
@@ -42,6 +43,7 @@ def mitigate(source: str, **values: Any) -> None:
 @click.option("--output", metavar="OUT", required=True, help="A .parquet or .csv file, or a folder for Parquet parts.")
 @_trust
 @options_of(PredictOptions, SourceOptions, ClusterOptions, OutputOptions)
+@dry_run_option
 def predict(source: str, **values: Any) -> None:
     model = _load(values)
     with working(source, values) as table:

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 
 QUIET_SECONDS = 0.5
 
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Print the first statements that a database would get, and run none."
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class OutputOptions(Options):
@@ -35,11 +39,32 @@ class OutputOptions(Options):
 
 @contextmanager
 def working(source: Any, values: Mapping[str, Any]) -> Iterator[Table]:
-    """Connect to the chosen cluster, locate the table, check the output paths, and show progress on a terminal."""
+    """Connect to the chosen cluster, locate the table, check the output paths, and show progress on a terminal.
+
+    With --dry-run, the command ends with this block.
+    """
     with running_on(build(ClusterOptions, values)), progress_bar():
         table = fs.read(source, **given(SourceOptions, values))
         check_paths(table)
-        yield table
+        if not values.get("dry_run"):
+            yield table
+            return
+        from fairast_connectors.sql.dry_run import dry_run
+        from fairast_connectors.sql.table import DatabaseTable
+
+        if not isinstance(table, DatabaseTable):
+            raise fs.InputError(f"--dry-run shows the statements for a database, and {table.name} is none.")
+        with dry_run() as statements:
+            yield table
+    print_statements(statements, bool(values.get("json")))
+    raise click.exceptions.Exit
+
+
+def print_statements(statements: Sequence[str], as_json: bool) -> None:
+    if as_json:
+        print_json(statements)
+    else:
+        print(*statements, "-- Any further statements depend on the answers to these.", sep="\n\n")
 
 
 def check_paths(source: Table | None = None) -> None:

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from fairast_jobs.jobfile.windows import Span
-from fairast_jobs.limits.checks import Check, Measurement
+from fairast_jobs.limits.checks import LimitCheck, Measurement
 
 
 class Status(StrEnum):
@@ -44,7 +44,7 @@ class ScanResult:
     error: str | None = None
     """Why it failed, or why there was nothing to scan."""
     results: Sequence[StepResult] = ()
-    checks: Sequence[Check] = ()
+    checks: Sequence[LimitCheck] = ()
     reports: Sequence[str] = ()
 
 

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import tzinfo
+from datetime import date, tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from fairast_jobs.jobfile.cron import Schedule
 from fairast_jobs.jobfile.locations import LocationTemplate
 from fairast_jobs.jobfile.messages import as_keys
 from fairast_jobs.jobfile.schema import Synthetic
-from fairast_jobs.jobfile.windows import Window
+from fairast_jobs.jobfile.windows import Span, WindowRule
 from fairast_jobs.limits.bounds import Bounds
 from fairast_jobs.limits.drift import Drift
 from fairast_scale.cluster import ClusterOptions
@@ -43,7 +43,7 @@ class Scan:
     spec: Spec
     steps: Mapping[str, Mapping[str, Any]]
     """The options that were given for each step."""
-    window: Window | None
+    window: WindowRule | None
     limits: Sequence[Limit]
     timeout: int
     """In seconds, for all slices together."""
@@ -52,6 +52,14 @@ class Scan:
     overrides: Mapping[str, Scan] = field(default_factory=dict)
     settings: Mapping[str, Any]
     """The merged keys, without secrets."""
+
+    def span(self, day: date) -> Span | None:
+        """Return the days that a run as of ``day`` covers, or None for all rows."""
+        return self.window.as_of(day) if self.window else None
+
+    def variants(self) -> dict[str, Scan]:
+        """Return the scan, and the form that each of its overrides gives it, by title."""
+        return {self.name: self} | {f"{self.name} [{value}]": own for value, own in self.overrides.items()}
 
     def read_options(self) -> dict[str, Any]:
         """Return the options to read the source with, their secrets filled in."""
@@ -106,7 +114,7 @@ class Job:
     @cached_property
     def secrets(self) -> set[str]:
         """What must not be shown. Looking it up raises `InputError` if a secret is not set."""
-        scans = [each for scan in self.scans for each in (scan, *scan.overrides.values())]
+        scans = [each for scan in self.scans for each in scan.variants().values()]
         urls = [each.url for each in self.webhooks.values()]
         places = filter(None, [*urls, self.history, self.reports, self.metrics_file, self.pushgateway])
         found = set[str]().union(*(each.secrets() for each in places), *(each.secrets() for each in scans))

@@ -19,7 +19,7 @@ from fairast_jobs.jobfile.locations import DEFAULT_HISTORY, LocationTemplate
 from fairast_jobs.jobfile.messages import blaming, complaint
 from fairast_jobs.jobfile.schema import DEFAULT_TIMEOUT, JobFile, LimitSection, Synthetic, WebhookSection
 from fairast_jobs.jobfile.steps import READ, STEPS, WRITTEN
-from fairast_jobs.jobfile.windows import Window
+from fairast_jobs.jobfile.windows import WindowRule
 from fairast_jobs.limits.bounds import Bounds
 from fairast_jobs.limits.drift import Drift
 from fairast_jobs.limits.measures import find_measure, has_standard_error
@@ -202,18 +202,18 @@ def _check_names(options: StudyOptions) -> None:
         find_algorithm(name)
 
 
-def _window(keys: Any) -> Window | None:
+def _window(keys: Any) -> WindowRule | None:
     if keys is False:
         return None
     with blaming("window"):
         for key in sorted({"column", "period"} - keys.keys()):
             raise InputError(f"The key {key!r} is required.")
-        window = Window.parse(**keys)
+        window = WindowRule.parse(**keys)
         window.as_of(date.today())
         return window
 
 
-def _limits(keys: Mapping[str, Any], steps: Mapping[str, Any], window: Window | None) -> list[Limit]:
+def _limits(keys: Mapping[str, Any], steps: Mapping[str, Any], window: WindowRule | None) -> list[Limit]:
     limits: list[Limit] = []
     for measure, bounds in keys.items():
         if bounds is not False:

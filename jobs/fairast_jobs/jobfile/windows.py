@@ -32,14 +32,14 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Window:
+class WindowRule:
     column: str
     length: relativedelta
     calendar_unit: str | None
     lag: relativedelta
 
     @classmethod
-    def parse(cls, column: str, period: str, lag: str = "0 days") -> Window:
+    def parse(cls, column: str, period: str, lag: str = "0 days") -> WindowRule:
         words, delay = " ".join(period.lower().split()), _duration(lag)
         if delay is None:
             raise InputError(f"A window's lag is written like '14 days' or '3 months', not {lag!r}.")

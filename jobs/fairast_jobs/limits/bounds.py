@@ -18,7 +18,7 @@ from fairast_jobs.limits.checks import (
     PASSED,
     UNDEFINED,
     UNMEASURED,
-    Check,
+    LimitCheck,
     Measurement,
     figure,
     of_group,
@@ -60,7 +60,7 @@ class Bounds:
     def range(self) -> Range:
         return Range(-inf if self.least is None else self.least, inf if self.most is None else self.most)
 
-    def check(self, result: Any, measurements: Sequence[Measurement]) -> Check:
+    def check(self, result: Any, measurements: Sequence[Measurement]) -> LimitCheck:
         if self.step == "audit" and self.measure not in (ROWS, DISPARITIES):
             tables = (table for table in result.tables if self.measure in table.assessments)
             return self._summary([each for table in tables for each in self._in_table(table)])
@@ -111,7 +111,7 @@ class Bounds:
             column = f"{table.by[0]} (it has under two groups large enough to judge)"
             yield _GroupStatus(column, PASSED if watched else UNDEFINED)
 
-    def _summary(self, groups: Sequence[_GroupStatus]) -> Check:
+    def _summary(self, groups: Sequence[_GroupStatus]) -> LimitCheck:
         by_status: dict[str, list[_GroupStatus]] = defaultdict(list)
         for each in sorted(groups, key=self._excess, reverse=True):
             by_status[each.status].append(each)
@@ -126,7 +126,7 @@ class Bounds:
         else:
             status, message = PASSED, self._success(measured)
             message += f" It is past the limit for {some(unproven)}, but that could be chance." if unproven else ""
-        return Check(
+        return LimitCheck(
             limit=self.name,
             measure=self.measure,
             bound=self.most if self.least is None else self.least,
@@ -171,7 +171,7 @@ def _is_judged(finding: Finding) -> bool:
     return finding.known and (finding.large_enough or finding.verdict != NOT_ENOUGH_EVIDENCE)
 
 
-def _by_disparity(check: Check, audit: Audit) -> Check:
+def _by_disparity(check: LimitCheck, audit: Audit) -> LimitCheck:
     """Name the groups behind a count of disparities, so that each has an alert of its own."""
     if check.status == UNDEFINED:
         return check

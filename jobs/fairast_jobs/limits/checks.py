@@ -31,7 +31,7 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class Check:
+class LimitCheck:
     limit: str
     measure: str
     bound: float | None

@@ -11,7 +11,7 @@ from fairast_jobs.limits.checks import (
     PASSED,
     UNDEFINED,
     UNMEASURED,
-    Check,
+    LimitCheck,
     Measurement,
     figure,
     of_group,
@@ -33,7 +33,7 @@ class Drift:
     def name(self) -> str:
         return f"{self.measure} drift"
 
-    def check(self, measurements: Sequence[Measurement], earlier: Sequence[Measurement], since: str) -> Check:
+    def check(self, measurements: Sequence[Measurement], earlier: Sequence[Measurement], since: str) -> LimitCheck:
         """Compare each group with itself in the baseline, which ``since`` describes."""
         own = [each for each in measurements if each.measure == self.measure]
         pairs = [(old, new) for old, new in paired(earlier, own) if None not in (old.value, new.value)]
@@ -63,7 +63,7 @@ class Drift:
         steady = (new.group for _, new in pairs if new.group not in moves)
         holding = {group: f"{of_group(group, self.measure)} has not drifted since {since}." for group in steady}
         failing = failing or ({} if status == PASSED else {"": message})
-        return Check(self.name, self.measure, None, status, message, [*moves], failing, holding)
+        return LimitCheck(self.name, self.measure, None, status, message, [*moves], failing, holding)
 
     def _drifted(self, old: Measurement, new: Measurement, comparisons: int) -> bool:
         significant = beyond_noise(old, new, self.significance / comparisons)

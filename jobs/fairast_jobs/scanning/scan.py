@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
@@ -15,12 +16,12 @@ from fairast_jobs.jobfile.job import Job, Scan
 from fairast_jobs.jobfile.steps import STEPS, WRITTEN
 from fairast_jobs.jobfile.windows import Span
 from fairast_jobs.limits.bounds import Bounds
-from fairast_jobs.limits.checks import Check
+from fairast_jobs.limits.checks import LimitCheck
 from fairast_jobs.limits.drift import Drift
 from fairast_jobs.limits.measures import measurements_of
 from fairast_jobs.scanning.deadline import Deadline
 from fairast_jobs.scanning.reports import Reports
-from fairast_jobs.scanning.rows import ScanSource, Slice, has_rows
+from fairast_jobs.scanning.rows import ColumnValue, ScanSource, has_rows
 from fairast_jobs.scanning.slices import composed
 from fairast_scale.analyses.result import Result
 from fairast_scale.report.terminal import escape_controls
@@ -46,7 +47,11 @@ class Context:
 
 
 def run_scan(scan: Scan, context: Context, deadline: Deadline) -> Iterator[ScanResult]:
-    rows = ScanSource(scan, context.job.zone)
+    with closing(ScanSource(scan, context.job.zone)) as rows:
+        yield from _run_slices(scan, rows, context, deadline)
+
+
+def _run_slices(scan: Scan, rows: ScanSource, context: Context, deadline: Deadline) -> Iterator[ScanResult]:
     whole = _Attempt(scan, rows, None, context, deadline)
     if scan.slice_column is None:
         yield whole.run()
@@ -101,16 +106,16 @@ class _Attempt:
 
     scan: Scan
     rows: ScanSource
-    slice: Slice | None
+    slice: ColumnValue | None
     context: Context
     deadline: Deadline
     results: dict[str, StepResult] = field(default_factory=dict)
-    checks: list[Check] = field(default_factory=list)
+    checks: list[LimitCheck] = field(default_factory=list)
     reports: list[str] = field(default_factory=list)
 
     @property
     def span(self) -> Span | None:
-        return self.scan.window.as_of(self.context.as_of) if self.scan.window else None
+        return self.scan.span(self.context.as_of)
 
     @property
     def place(self) -> tuple[str, str]:
