@@ -5,10 +5,10 @@ Its columns are a constant, the numbers, the levels of each control's factor, an
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations, pairwise
 from typing import Any, Protocol
 
@@ -17,6 +17,7 @@ from scipy import sparse
 
 from fairast_scale.arrays import Codes, Flags, Floats
 
+BLOCK_ROWS = 32_768
 DENSE_CELLS = 1_000_000
 """Two factors with more combinations than this are cross-tabulated sparsely."""
 
@@ -115,6 +116,10 @@ class Gram:
         return sparse.block_array(blocks, format="csr")
 
 
+def merge_sums(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: first[name] + second[name] for name in first}
+
+
 @dataclass(frozen=True)
 class LevelCodes:
     """The level in each factor of some rows, or of some cells of rows."""
@@ -199,7 +204,15 @@ class DesignRows:
             return 1 / (1 + np.exp(-logit))
 
     def add_up(self, request: Request) -> dict[str, Any]:
-        return {name: self._sum(kind, weights) for name, kind, weights in request(self)}
+        """Work in blocks that stay in the cache, unless the sums would then be larger than the block."""
+        step = max(BLOCK_ROWS, *(height * width for height, width in combinations([1, *self.shape.sizes], 2)))
+        blocks = (self._block(slice(start, start + step)) for start in range(0, max(len(self.y), 1), step))
+        return reduce(merge_sums, ({name: block._sum(kind, u) for name, kind, u in request(block)} for block in blocks))
+
+    def _block(self, at: slice) -> DesignRows:
+        levels = LevelCodes(self.shape, [codes[at] for codes in self.levels.codes])
+        weights = self.weight[at], self.squared_weight[at], self.people[at]
+        return DesignRows(self.shape, self.x[:, at], levels, self.y[at], *weights)
 
     def _sum(self, kind: Sum, weights: Floats) -> Any:
         levels, x = self.levels, self.x
@@ -213,6 +226,6 @@ class DesignRows:
             )
         if np.count_nonzero(used := weights != 0) < 0.75 * len(weights):
             at = np.flatnonzero(used)
-            levels, x, weights = levels.take(at), x.take(at, axis=1), weights.take(at)
+            levels, x, weights = levels.take(at), np.array([column.take(at) for column in x]), weights.take(at)
         weighted = x * weights
         return levels.gram(weighted, weighted @ x.T)

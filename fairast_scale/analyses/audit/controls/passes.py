@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from fairast_scale.aggregate.repeats import Identifier
 from fairast_scale.analyses.audit.controls.design import Design, TableDesign
 from fairast_scale.analyses.audit.controls.queries import CellQuery
 from fairast_scale.arrays import Floats, Keys
-from fairast_scale.stats.regression.design import Gram, Request
+from fairast_scale.stats.regression.design import Gram, Request, merge_sums
 from fairast_scale.stats.regression.fit import Regression
 
 MOST_CROSSINGS = 30_000_000
@@ -45,10 +44,7 @@ class DesignSums(Aggregation[dict[int, dict[str, Any]]]):
         return {at: table.of(rows).add_up(request) for at, (table, request) in self.requests.items()}
 
     def combine(self, chunks: list[Any]) -> Any:
-        combined = {
-            at: {name: reduce(add, (chunk[at][name] for chunk in chunks)) for name in sums}
-            for at, sums in chunks[0].items()
-        }
+        combined = {at: reduce(merge_sums, (chunk[at] for chunk in chunks)) for at in self.requests}
         grams = [each for sums in combined.values() for each in sums.values() if isinstance(each, Gram)]
         if any(pair.size > MOST_CROSSINGS for gram in grams for pair in gram.pairs):
             raise InputError(
