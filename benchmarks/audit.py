@@ -27,8 +27,8 @@ def peers() -> None:
     # ACS holds no decisions, so a rule on working hours stands in for a model.
     people["decision"] = (people["WKHP"] >= 40).astype(int)
     audit = partial(fs.audit, people, fs.Spec(label="PINCP", favorable=1, protected=PROTECTED), decision="decision")
-    seconds, result = timed(partial(audit, search=False), repeats=5)
-    print(f"With the searches: {timed(audit, repeats=3)[0]:.3g} s")
+    seconds, result = timed(audit, repeats=7)
+    print(f"Without the searches: {timed(partial(audit, search=False), repeats=7)[0]:.3g} s")
     _aequitas(people, seconds, result)
     _fairlearn(people, seconds, result)
 
@@ -37,14 +37,14 @@ def _aequitas(people: pd.DataFrame, ours: float, result: Audit) -> None:
     from aequitas.group import Group
 
     prepared = people[PROTECTED].astype(int).astype(str).assign(score=people["decision"], label_value=people["PINCP"])
-    seconds, (crosstabs, _) = timed(lambda: Group().get_crosstabs(prepared), repeats=5)
+    seconds, (crosstabs, _) = timed(lambda: Group().get_crosstabs(prepared), repeats=7)
     theirs = crosstabs.rename(columns={"precision": "ppv"}).set_index(["attribute_name", "attribute_value"])
     for table in result.tables[: len(PROTECTED)]:
         for group in table.groups:
             [(column, value)] = group.values.items()
             expected = theirs.loc[(column, str(value)), ["pprev", *RATES]].astype(float)
             np.testing.assert_allclose([group.selection_rate, *(getattr(group, name) for name in RATES)], expected)
-    report("ACS group tables", ours, "Aequitas get_crosstabs", seconds)
+    report("The default audit of ACS", ours, "Aequitas get_crosstabs", seconds)
 
 
 def _fairlearn(people: pd.DataFrame, ours: float, result: Audit) -> None:
@@ -65,7 +65,7 @@ def _fairlearn(people: pd.DataFrame, ours: float, result: Audit) -> None:
     for group in result.tables[-1].groups:
         expected = theirs.loc[tuple(group.values.values())]
         np.testing.assert_allclose([getattr(group, name) for name in functions], expected)
-    report("ACS group tables", ours, "Fairlearn MetricFrame (six rates, no intervals)", seconds)
+    report("The default audit of ACS", ours, "Fairlearn MetricFrame (six rates, no intervals)", seconds)
 
 
 def small() -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -54,9 +54,8 @@ class MultipleComparisons:
 
     def with_reference(self, contrast: Contrast, size: Floats, sound: Any = True) -> Assessment:
         """Compare each group with its reference. ``size`` is the effective number of rows behind each figure."""
-        rivals = np.bincount(self.slice, (self.reference >= 0) & ~self.is_reference & self.known & (size > 0))
-        rivalled = ~self.is_reference | (rivals[self.slice] > 0)
-        return Assessment(self._estimate(contrast, self.reference, size), rivalled, sound=sound)
+        estimate = self._estimate(contrast, np.arange(len(size)), self.reference, size)
+        return Assessment(estimate, self._rivalled(size), sound=sound)
 
     def with_all(self, contrast: Contrast, level: Floats, size: Floats, higher_is_better: bool = True) -> Assessment:
         """Also compare each group with every known one that is better off, as 29 CFR 1607.4(D) does.
@@ -70,17 +69,19 @@ class MultipleComparisons:
         best = np.where(trusted[best] & (self.reference >= 0), best, self.reference)
 
         group, other = self._shortfalls(standing, size, usable & (self.rows >= LEAST_TO_COMPARE))
-        significant = self._estimate(contrast, other, size, group).significant
-        group, other = group[significant], other[significant]
-        proven = np.full(len(level), -1)
-        highest = best_of_slice(group, [standing[other], size[other]])
-        proven[group] = other[highest]
-        return replace(
-            self.with_reference(contrast, size),
-            best=self._estimate(contrast, best, size),
-            proven=self._estimate(contrast, proven, size),
-            higher_is_better=higher_is_better,
+        # One call serves the references, the best, every shortfall, and last a comparison with nobody.
+        everyone, n = np.arange(len(level)), len(level)
+        found = self._estimate(
+            contrast, np.r_[everyone, everyone, group, 0], np.r_[self.reference, best, other, -1], size
         )
+        significant = np.flatnonzero(found.significant[2 * n : -1])
+        group, other, proven = group[significant], other[significant], np.full(n, -1)
+        proven[group] = 2 * n + significant[best_of_slice(group, [standing[other], size[other]])]
+        return Assessment(found[:n], self._rivalled(size), found[n : 2 * n], found[proven], higher_is_better)
+
+    def _rivalled(self, size: Floats) -> Flags:
+        rivals = np.bincount(self.slice, (self.reference >= 0) & ~self.is_reference & self.known & (size > 0))
+        return np.asarray(~self.is_reference | (rivals[self.slice] > 0))
 
     def alone(self, value: Floats, interval: tuple[Floats, Floats], size: Floats, sound: Any = True) -> Assessment:
         """Assess each group's own level, such as its rate."""
@@ -88,8 +89,7 @@ class MultipleComparisons:
         estimate = Estimate(nobody, value, *interval, np.full(len(value), np.nan), size >= LEAST_TO_PASS)
         return Assessment(estimate, np.ones(len(value), bool), sound=sound, tested=False)
 
-    def _estimate(self, contrast: Contrast, other: Codes, size: Floats, group: Codes | None = None) -> Estimate:
-        group = np.arange(len(other)) if group is None else group
+    def _estimate(self, contrast: Contrast, group: Codes, other: Codes, size: Floats) -> Estimate:
         at = np.flatnonzero(other >= 0)
         figures = np.full((4, len(other)), np.nan)
         figures[:, at] = contrast(group[at], other[at])

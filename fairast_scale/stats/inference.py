@@ -50,11 +50,11 @@ class Proportions:
     def z(self) -> float:
         return float(ndtri(1 - self.alpha / 2))
 
-    @property
+    @cached_property
     def misses(self) -> Floats:
         return np.maximum(self.size - self.hits, 0)
 
-    @property
+    @cached_property
     def rate(self) -> Floats:
         return divide(self.hits, self.size)
 

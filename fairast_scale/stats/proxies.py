@@ -12,8 +12,14 @@ def explained(by: Codes, target: Codes) -> float:
     """
     target_sizes = np.bincount(target)
     by_chance = float(((target_sizes - 1) * target_sizes).sum() / max(len(target) * (len(target) - 1), 1))
-    pairs, together = np.unique(by.astype(np.int64) * len(target_sizes) + target, return_counts=True)
-    agreement = np.nan_to_num(divide(together - 1, np.bincount(by)[pairs // len(target_sizes)] - 1), nan=by_chance)
+    cells = by.astype(np.int64) * len(target_sizes) + target
+    if cells.max(initial=0) < 4 * len(cells):
+        counts = np.bincount(cells)
+        pairs, together = np.flatnonzero(counts), counts[counts > 0]
+    else:
+        pairs, together = np.unique(cells, return_counts=True)
+    level = pairs // len(target_sizes)
+    agreement = np.nan_to_num(divide(together - 1, np.bincount(level, together)[level] - 1), nan=by_chance)
     return float(np.nan_to_num(divide(together @ agreement / len(target) - by_chance, 1 - by_chance)))
 
 

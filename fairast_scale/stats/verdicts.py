@@ -59,6 +59,9 @@ class Estimate:
     ample: Flags
     """Both sides have enough rows for a pass."""
 
+    def __getitem__(self, at: Any) -> Estimate:
+        return Estimate(*(getattr(self, each.name)[at] for each in fields(self)))
+
     @property
     def significant(self) -> Flags:
         return self.adjusted_p < ALPHA

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from fairast_connectors.aggregation import Bins, Linear, Product, Term, Value
 from fairast_connectors.table import Snapshot
@@ -21,7 +22,7 @@ from fairast_scale.schema.cells import sum_by
 from fairast_scale.schema.groups import Groups
 from fairast_scale.schema.outcomes import FAVORABLE, Outcome
 from fairast_scale.schema.scores import check_score_direction
-from fairast_scale.schema.values import numbers
+from fairast_scale.schema.values import as_stored, numbers
 from fairast_scale.stats.means import Means
 
 BANDS = 10
@@ -48,11 +49,14 @@ class _Totals:
 class _ScoreSums(SumBy):
     """The answer is `_Totals`."""
 
-    def __init__(self, sketch: QuantileSketch, groups: Groups, label: Outcome | None, weighting: Weighting) -> None:
+    def __init__(
+        self, sketch: QuantileSketch, groups: Groups, label: Outcome | None, weighting: Weighting, kind: pa.DataType
+    ) -> None:
         self.score, self.groups, self.label, self.weighting = sketch.number, groups, label, weighting
         weight = weighting.number
         self.probabilities = bool(sketch.least[0] >= 0 and sketch.greatest[-1] <= 1)
-        self.bands = np.linspace(0, 1, BANDS + 1)[1:] if self.probabilities else _band_tops(sketch)
+        self.bands = np.arange(1, BANDS + 1) / BANDS if self.probabilities else _band_tops(sketch)
+        self.tops = np.array([as_stored(top, kind) for top in self.bands.tolist()])
         self.bins = sketch.key(len(groups))
         self.centre = float(sketch.approximate(0.5))
         """Subtracted before squaring, so that large scores keep their precision."""
@@ -61,7 +65,7 @@ class _ScoreSums(SumBy):
         factors: tuple[Term, ...] = (weight,) if weight else ()
         keys: list[By] = [each.reader for each in groups.levels]
         # These also set apart the rows that lack a score, or a weight above 0.
-        keys.append(Bins(self.score, tuple(np.nextafter(self.bands, np.inf).tolist()) if label else ()))
+        keys.append(Bins(self.score, tuple(np.nextafter(self.tops, np.inf).tolist()) if label else ()))
         keys += [Bins(weight, (np.finfo(float).tiny,))] if weight else []
         keys += [label.levels.reader, self.bins] if label else []
         sums = [*(Product((*factors, *each)) for each in ([centred], [centred, centred], [self.score])), *factors]
@@ -85,7 +89,7 @@ class _ScoreSums(SumBy):
         histogram = np.bincount(
             (2 * group + favorable) * len(bins) + ranks, weight * labelled, 2 * n_groups * len(bins)
         )
-        band = group * len(self.bands) + np.searchsorted(self.bands, scores)
+        band = group * len(self.bands) + np.searchsorted(self.tops, scores)
         people = weight if self.weighting.counted else combined.rows[usable]
         amounts = np.column_stack([people, weight, weight * favorable, total])
         bands = sum_by(band[labelled], amounts[labelled], n_groups * len(self.bands))
@@ -115,7 +119,9 @@ class Scores:
         weighting: Weighting,
         lower_is_better: bool,
     ) -> None:
-        self.plan = _ScoreSums(sketch, finest, counts.label, weighting)
+        self.plan = _ScoreSums(
+            sketch, finest, counts.label, weighting, snapshot.schema.field(sketch.number.column).type
+        )
         self._labelled, self._lower_is_better = counts.label is not None, lower_is_better
         self._totals: _Totals = self.plan.run(snapshot, "Scoring")
         if self._labelled:

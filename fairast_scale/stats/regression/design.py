@@ -55,10 +55,10 @@ class Sum(Enum):
     """What to add up, for a row weight u and a design row z."""
 
     ALL = "Σ u"
-    GROUPS = "Σ u for each group"
+    SLICES = "Σ u for each slice"
     LEVELS = "Σ u for each level"
     TOTALS = "Σ u·z"
-    TOTALS_BY_SLICE = "Σ u·z for each slice"
+    TOTALS_BY_SLICE = "Σ u·z for each slice, without the groups' terms"
     PRODUCTS = "Σ u·z·z'"
 
 
@@ -93,6 +93,7 @@ class Gram:
     """Σ u·z·z' in blocks."""
 
     numbers: Floats
+    """The upper triangle, row by row."""
     by_level: Sequence[Floats]
     """For each factor, [number, level]."""
     pairs: Sequence[Any]
@@ -106,7 +107,9 @@ class Gram:
     def matrix(self) -> Any:
         size = 1 + len(self.by_level)
         blocks: list[list[Any]] = [[None] * size for _ in range(size)]
-        blocks[0][0] = sparse.coo_array(self.numbers)
+        numbers, upper = np.empty((len(self.by_level[0]),) * 2), np.triu_indices(len(self.by_level[0]))
+        numbers[upper] = numbers[upper[::-1]] = self.numbers
+        blocks[0][0] = sparse.coo_array(numbers)
         above = [((0, at), sums) for at, sums in enumerate(self.by_level, 1)]
         for (row, column), block in [*above, *zip(combinations(range(1, size), 2), self.pairs, strict=True)]:
             blocks[row][column] = sparse.coo_array(block)
@@ -132,11 +135,17 @@ class LevelCodes:
 
     def add_up(self, kind: Sum, weights: Floats) -> Any:
         """Take one of the sums that involve no number."""
-        if kind is Sum.ALL:
-            return float(weights.sum())
-        return (
-            np.bincount(self.codes[-1], weights, len(self.shape.slices)) if kind is Sum.GROUPS else self.totals(weights)
-        )
+        if kind is Sum.LEVELS:
+            return self.totals(weights)
+        return float(weights.sum()) if kind is Sum.ALL else self._by_slice(weights)
+
+    @cached_property
+    def _slices(self) -> Codes:
+        return self.shape.slices.take(self.codes[-1])
+
+    def _by_slice(self, weights: Floats) -> Floats:
+        n_slices = self.shape.n_slices
+        return np.asarray(np.bincount(self._slices, weights, n_slices) if n_slices > 1 else [weights.sum()], np.float64)
 
     def totals(self, weights: Floats, numbers: Any = 0.0) -> Floats:
         """Return Σ u·z, given Σ u·x."""
@@ -146,23 +155,22 @@ class LevelCodes:
             totals[span] = np.bincount(codes, weights, span.stop - span.start)
         return totals
 
-    def totals_by_slice(self, weighted: Floats) -> Floats:
-        """Return [slice, term], given u·x as [number, row]."""
-        slices, n_slices = self.shape.slices[self.codes[-1]], self.shape.n_slices
-        numbers = np.column_stack([np.bincount(slices, column, n_slices) for column in weighted])
-        levels = [
-            np.bincount(slices * size + codes, weighted[0], n_slices * size).reshape(n_slices, size)
-            for size, codes in zip(self.shape.sizes, self.codes, strict=True)
-        ]
-        return np.hstack([numbers, *levels])
+    def totals_by_slice(self, weights: Floats, x: Floats) -> Floats:
+        """Return [slice, term]. The numbers' sums are of ``weights * x``."""
+        n_slices, totals = self.shape.n_slices, np.zeros((self.shape.n_slices, len(self.shape)))
+        totals[:, : len(x)] = (
+            np.transpose([self._by_slice(each * weights) for each in x]) if n_slices > 1 else x @ weights
+        )
+        for span, size, codes in zip(self.shape.spans, self.shape.factor_sizes, self.codes, strict=False):
+            cells = self._slices * size + codes if n_slices > 1 else codes
+            totals[:, span] = np.bincount(cells, weights * x[0], n_slices * size).reshape(n_slices, size)
+        return totals
 
-    def gram(self, weighted: Floats, numbers: Floats) -> Gram:
-        """Return Σ u·z·z', given u·x as [number, row], and Σ u·x·x'."""
+    def gram(self, weighted: Sequence[Floats], products: Floats) -> Gram:
+        """Return Σ u·z·z', given u·x for each number, and the upper triangle of Σ u·x·x'."""
         factors = list(zip(self.codes, self.shape.sizes, strict=True))
-        by_level = [
-            np.array([np.bincount(codes, column, size) for column in weighted], float) for codes, size in factors
-        ]
-        return Gram(numbers, by_level, [_cross(*pair, weighted[0]) for pair in combinations(factors, 2)])
+        by_level = [np.array([np.bincount(codes, each, size) for each in weighted], float) for codes, size in factors]
+        return Gram(products, by_level, [_cross(*pair, weighted[0]) for pair in combinations(factors, 2)])
 
 
 def _cross(first: tuple[Codes, int], second: tuple[Codes, int], weights: Floats) -> Any:
@@ -216,16 +224,15 @@ class DesignRows:
 
     def _sum(self, kind: Sum, weights: Floats) -> Any:
         levels, x = self.levels, self.x
-        if kind in (Sum.ALL, Sum.GROUPS, Sum.LEVELS):
+        if kind in (Sum.ALL, Sum.SLICES, Sum.LEVELS):
             return levels.add_up(kind, weights)
         if kind is Sum.TOTALS:
             return levels.totals(weights, x @ weights)
         if kind is Sum.TOTALS_BY_SLICE:
-            return (
-                levels.totals_by_slice(x * weights) if self.shape.n_slices > 1 else self._sum(Sum.TOTALS, weights)[None]
-            )
+            return levels.totals_by_slice(weights, x)
         if np.count_nonzero(used := weights != 0) < 0.75 * len(weights):
             at = np.flatnonzero(used)
-            levels, x, weights = levels.take(at), np.array([column.take(at) for column in x]), weights.take(at)
-        weighted = x * weights
-        return levels.gram(weighted, weighted @ x.T)
+            levels, x, weights = levels.take(at), np.array([each.take(at) for each in x]), weights.take(at)
+        weighted = [weights, *(each * weights for each in x[1:])]
+        # For so few columns, these are three times as fast as one matrix product.
+        return levels.gram(weighted, np.concatenate([x[at:] @ each for at, each in enumerate(weighted)]))

@@ -59,11 +59,11 @@ class _Iterate:
         yield "squared_weight", Sum.ALL, rows.squared_weight
         yield "people", Sum.ALL, rows.people * informative
         weight = rows.weight * rows.avoids(self.doubtful)
-        yield "predicted_weight", Sum.GROUPS, weight
+        yield "predicted_weight", Sum.SLICES, weight
         for place, group in enumerate(_nth_of_slice(self.shape.slices)):
             chance = rows.logistic(controls + rows.of_group(effects[group]))
             expected = weight * chance
-            yield f"prediction {place}", Sum.GROUPS, expected
+            yield f"prediction {place}", Sum.SLICES, expected
             yield f"slope {place}", Sum.TOTALS_BY_SLICE, expected * (1.0 - chance)
 
 
@@ -152,11 +152,11 @@ def _nth_of_slice(slices: Codes) -> list[Codes]:
 def _finish(iterate: _Iterate, sums: dict[str, Any], equations: NormalEquations, step: Floats) -> Regression:
     """A group's mean prediction is over all the rows of its slice, with each set to that group."""
     shape, slices = iterate.shape, iterate.shape.slices
-    per_weight = np.nan_to_num(divide(1, np.bincount(slices, sums["predicted_weight"])))
+    per_weight = np.nan_to_num(divide(1, sums["predicted_weight"]))
     means, gradients = np.zeros(len(slices)), np.zeros((len(slices), len(shape)))
     for group, place in enumerate(np.arange(len(slices)) - np.searchsorted(slices, slices)):
         own = slices[group]
-        means[group] = sums[f"prediction {place}"][slices == own].sum() * per_weight[own]
+        means[group] = sums[f"prediction {place}"][own] * per_weight[own]
         gradients[group] = sums[f"slope {place}"][own] * per_weight[own]
     gradients[:, shape.groups] = np.diag(gradients[:, 0])
     coefficients = iterate.coefficients + step

@@ -176,11 +176,9 @@ class CellQuery:
             table, sums = self.requests[at][0], np.array([next(columns) for _ in formulas])
             levels = table.regroup(LevelCodes(table.shape, cells))
             if kind is Sum.PRODUCTS:
-                products, upper = np.empty((size, size)), np.triu_indices(size)
-                products[upper] = products[upper[::-1]] = sums.sum(axis=1)
-                found[at][name] = levels.gram(sums[:size], products)
+                found[at][name] = levels.gram(list(sums[:size]), sums.sum(axis=1))
             elif kind is Sum.TOTALS_BY_SLICE:
-                found[at][name] = levels.totals_by_slice(sums)
+                found[at][name] = levels.totals_by_slice(np.ones(len(answer.keys)), sums)
             elif kind is Sum.TOTALS:
                 found[at][name] = levels.totals(sums[0], sums.sum(axis=1))
             else:

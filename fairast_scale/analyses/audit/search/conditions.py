@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ class Coded:
         shown = [cells[int(np.argmax(values == start))].as_py() if timed else f"{start:,.15g}" for start in starts]
         return cls(reader.column, codes, shown, ordered=True)
 
-    @property
+    @cached_property
     def known(self) -> Flags:
         return np.asarray(self.codes < len(self.values))
 
@@ -89,22 +90,23 @@ class Coded:
 class Conditions:
     """Every condition on some columns, numbered through. The columns' codes are too, so one count serves them all."""
 
-    def __init__(self, columns: Sequence[Coded]) -> None:
-        self.columns, spans = columns, [each.spans for each in columns]
+    def __init__(self, columns: Sequence[Coded], selected: Flags) -> None:
+        self.columns, self.selected, spans = columns, selected, [each.spans for each in columns]
         self._offsets = np.cumsum([0, *(len(each.values) + 1 for each in columns)])
         self.column: Codes = np.repeat(np.arange(len(columns)), [len(each) for each in spans])
         """[condition] -> its column."""
         self._start, self._stop = np.concatenate(spans).T + self._offsets[self.column]
-        self._codes = np.empty((len(columns[0].codes), len(columns)), np.min_scalar_type(self._offsets[-1]))
+        self._codes = np.empty((len(columns[0].codes), len(columns)), np.min_scalar_type(2 * self._offsets[-1]))
         for at, each in enumerate(columns):
-            self._codes[:, at] = each.codes + self._offsets[at]
+            self._codes[:, at] = 2 * (each.codes + self._offsets[at]) + selected
 
     def add_up(self, rows: Codes, weights: Floats | None = None) -> Floats:
-        """Add up the rows that meet each condition and, last, all of them."""
+        """Return [condition] -> the weight of the selected and of all who meet it. The last holds for every row."""
         repeated = None if weights is None else weights.repeat(len(self.columns))
-        by_code = np.bincount(self._codes.take(rows, axis=0).ravel(), repeated, self._offsets[-1])
-        below = np.concatenate([[0.0], by_code.cumsum()])
-        return np.append(below[self._stop] - below[self._start], below[self._offsets[1]])
+        by_code = np.bincount(self._codes.take(rows, axis=0).ravel(), repeated, 2 * self._offsets[-1])
+        below = np.zeros((self._offsets[-1] + 1, 2))
+        below[1:, 0], below[1:, 1] = by_code[1::2].cumsum(), by_code.cumsum()[1::2]
+        return np.vstack([below.take(self._stop, axis=0) - below.take(self._start, axis=0), below[self._offsets[1]]])
 
     def meets(self, condition: int, rows: Codes | slice) -> Flags:
         column = self.column[condition]

@@ -70,8 +70,8 @@ def search(sample: SearchSample, spec: Spec, options: AuditOptions, counts: Coun
     usable = (decision >= 0) & (weights is None or weights > 0)
     halves = _first_half(rows, spec.id, options.seed)
     copies = Identifier.of(spec.id, spec).copies(rows) if spec.id else np.ones(len(rows), np.int64)
-    conditions = Conditions([*protected, *features])
-    searching = SubgroupSearch(conditions, len(protected), decision == FAVORABLE, weights, halves, copies)
+    conditions = Conditions([*protected, *features], decision == FAVORABLE)
+    searching = SubgroupSearch(conditions, len(protected), weights, halves, copies)
     subgroups = searching.run(usable, "selection_rate", options.limits)
     if counts.label and counts.total.well_labelled.all():
         subgroups += searching.run(usable & (counts.label.encode(rows) == FAVORABLE), "tpr", options.limits)
@@ -105,9 +105,10 @@ def _first_half(rows: pa.Table, identifier: str | None, seed: int) -> Flags:
 
 
 def _proxies(protected: Coded, features: Sequence[Coded]) -> list[Proxy]:
-    known = protected.known
-    if len(np.unique(protected.codes[known])) < 2:
+    known = slice(None) if protected.known.all() else np.flatnonzero(protected.known)
+    groups = protected.codes[known].astype(np.intp)
+    if np.count_nonzero(np.bincount(groups)) < 2:
         return []
-    strengths = {each.column: proxy_strength(each.codes[known], protected.codes[known]) for each in features}
+    strengths = {each.column: proxy_strength(each.codes[known], groups) for each in features}
     ranked = sorted(strengths, key=lambda name: -strengths[name])
     return [Proxy(protected=protected.column, feature=name, strength=strengths[name]) for name in ranked[:MOST_PROXIES]]

@@ -58,7 +58,6 @@ class SubgroupSearch:
     conditions: Conditions
     """On the protected columns, which come first, and on the features."""
     n_protected: int
-    selected: Flags
     weights: Floats | None
     first_half: Flags
     copies: Codes
@@ -80,7 +79,7 @@ class SubgroupSearch:
         sized = [
             (-size, at, level)
             for at, column in enumerate(self.conditions.columns[: self.n_protected])
-            for level, size in enumerate(np.bincount(column.codes[rows])[: len(column.values)])
+            for level, size in enumerate(np.bincount(column.codes.compress(rows))[: len(column.values)])
             if size >= LEAST_ROWS
         ]
         levels: dict[int, list[int]] = {}
@@ -96,8 +95,8 @@ class SubgroupSearch:
         for level in levels:
             member = column.codes == level
             # Adding up the smaller side is enough, as the other is what it leaves.
-            of_members = 2 * np.count_nonzero(member[at]) <= len(at)
-            some = self._sums(at[member[at] == of_members])
+            of_members = 2 * np.count_nonzero(member.take(at)) <= len(at)
+            some = self._sums(at.compress(member.take(at) == of_members))
             sums = np.stack([everyone - some, some] if of_members else [some, everyone - some], axis=1)
             whole = _Candidate(protected, level, (), float(_priority(*_gaps(sums[-1:]))[0]))
             splits = self._splits(sums, protected)
@@ -122,20 +121,18 @@ class SubgroupSearch:
                 best = _Candidate(best.protected, best.level, path, float(splits.priority[condition]))
             if len(path) == MOST_CONDITIONS:
                 break
-            at = at[self.conditions.meets(condition, at)]
-            sums = np.stack([self._sums(at[member[at] == side]) for side in (False, True)], axis=1)
+            at = at.compress(self.conditions.meets(condition, at))
+            sums = np.stack([self._sums(at.compress(member.take(at) == side)) for side in (False, True)], axis=1)
             splits = self._splits(sums, best.protected)
             condition = int(splits.z.argmax())
         return best
 
     def _sums(self, at: Codes) -> Floats:
         """Return [condition] -> the weight of the selected, the weight and its square. The last is of all the rows."""
-        selected = self.selected[at]
         if self.weights is None:
-            hits, misses = self.conditions.add_up(at[selected]), self.conditions.add_up(at[~selected])
-            return np.column_stack([hits, hits + misses, hits + misses])
-        weights = self.weights[at]
-        return np.column_stack([self.conditions.add_up(at, each) for each in (weights * selected, weights, weights**2)])
+            return self.conditions.add_up(at)[:, [0, 1, 1]]
+        weights = self.weights.take(at)
+        return np.column_stack([self.conditions.add_up(at, weights), self.conditions.add_up(at, weights**2)[:, 1]])
 
     def _splits(self, sums: Floats, protected: int) -> _Splits:
         """Hold the gap where each condition is met against the gap elsewhere, and against that in all these rows.
@@ -163,7 +160,7 @@ class SubgroupSearch:
     def _distinct(self, candidates: Sequence[_Candidate]) -> list[_Candidate]:
         """Drop each candidate whose members are mostly those of better ones."""
         kept: list[_Candidate] = []
-        covered = np.zeros(len(self.selected), bool)
+        covered = np.zeros(len(self.conditions.selected), bool)
         for candidate in candidates:
             members = self._member(candidate) & self._context(candidate)
             if len(kept) < MOST_REPORTED and 2 * np.count_nonzero(members & covered) < np.count_nonzero(members):
@@ -175,7 +172,7 @@ class SubgroupSearch:
         at = np.flatnonzero(rows & self._context(candidate))
         member, protected = self._member(candidate)[at], self.conditions.columns[candidate.protected]
         weights = np.ones(len(at)) if self.weights is None else self.weights[at]
-        amounts = (weights * self.selected[at], weights, weights**2 * self.copies[at])
+        amounts = (weights * self.conditions.selected[at], weights, weights**2 * self.copies[at])
         rates = Proportions.weighted(*(np.bincount(member, each, 2).astype(np.float64) for each in amounts))
         pair = np.array([1]), np.array([0])
         ratio, low, high, p = (each.item() for each in compare_by_ratio(rates, *pair))
@@ -206,7 +203,7 @@ def _gaps(sums: Floats) -> tuple[Floats, Floats, Flags]:
 
     The scales are the plain one and the logarithmic one. Two added rows keep a rate off 0 and 1 (Agresti and Caffo).
     """
-    selected, weight, squared = sums.T
+    selected, weight, squared = np.ascontiguousarray(sums.T)
     scale = weight / np.where(squared > 0, squared, 1)
     size = weight * scale
     rate = (selected * scale + 1).clip(max=size + 1) / (size + 2)
