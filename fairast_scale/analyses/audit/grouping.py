@@ -14,7 +14,6 @@ from fairast_scale.analyses.audit.amounts import Distribution
 from fairast_scale.analyses.audit.counts import Counts, Sums
 from fairast_scale.analyses.audit.options import LL144, AuditOptions
 from fairast_scale.arrays import Codes, Flags, Floats
-from fairast_scale.schema.cells import combine
 from fairast_scale.schema.groups import Groups, large_enough
 from fairast_scale.schema.spec import Spec
 from fairast_scale.stats.comparisons import MultipleComparisons, best_of_slice
@@ -85,8 +84,8 @@ def _grouping(
     coarser[finest] = cell_group
     sums = counts.by(cell_group, len(groups))
     rows, selection = sums.group_rows, sums.selection
-    sizes = [1, *(len(each.values) + 1 for each in groups.levels[: len(within)])]
-    slices, _ = combine([np.zeros(len(groups), np.intp), *(groups.keys[:, : len(within)].T + 1)], sizes)
+    # The groups are sorted by the ``within`` columns first, so each slice is a run of them.
+    slices = np.cumsum(np.r_[False, np.diff(groups.keys[:, : len(within)], axis=0).any(axis=1)])
 
     def in_slice(figures: Any) -> Any:
         return np.bincount(slices, figures)[slices]
