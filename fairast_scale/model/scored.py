@@ -125,6 +125,12 @@ class ScoredTable(View):
             meaning = f"{self.score!r} is the probability that {model.origin} gives to class {model.classes[1]!r}."
             self.notes = (*whole.notes, meaning)
 
+    def stored(self, column: str) -> str:
+        return column if column in self._added else self.whole.stored(column)
+
+    def is_unreadable(self, column: str) -> bool:
+        return column not in self._added and self.whole.is_unreadable(column)
+
     def describe_text(self, columns: Sequence[str], snapshot: Snapshot | None = None) -> Any:
         return self.whole.describe_text([each for each in columns if each not in self._added])
 

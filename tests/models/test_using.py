@@ -5,6 +5,7 @@ import pickle
 import re
 import sys
 
+import duckdb
 import joblib
 import lightgbm
 import numpy as np
@@ -13,8 +14,11 @@ import pytest
 import shap
 import xgboost
 from skl2onnx import to_onnx
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from skops import io as skops
 
 import fairast_scale as fs
@@ -55,7 +59,10 @@ def sources(tmp_path_factory):
     shuffled = ROWS[ROWS.columns[::-1]]
     shuffled.to_csv(folder / "rows.csv", index=False, na_rep="NA")
     shuffled.astype({"city": object, "branch": int}).to_parquet(folder / "rows.parquet")
-    return [ROWS, Cut(ROWS, [0, 3, 700]), folder / "rows.csv", folder / "rows.parquet"]
+    with duckdb.connect(folder / "rows.duckdb") as database:
+        database.read_parquet(str(folder / "rows.parquet")).create("rows")
+    files = [folder / "rows.csv", folder / "rows.parquet", fs.read(folder / "rows.duckdb", table="rows")]
+    return [ROWS, Cut(ROWS, [0, 3, 700]), *files]
 
 
 @pytest.mark.parametrize(
@@ -90,10 +97,36 @@ def test_a_pipeline_that_needs_category_columns_gets_them(sources):
     assert scores(model, sources[2]) == pytest.approx(model.predict_proba(ROWS[columns])[:, 1])
 
 
-def test_an_onnx_pipeline_gets_a_tensor_for_each_column(sources, tmp_path):
-    from sklearn.compose import ColumnTransformer
-    from sklearn.preprocessing import OneHotEncoder
+def test_dates_and_codes_of_a_csv_file_reach_a_wrapped_pipeline_as_they_did_in_training(tmp_path):
+    def shaped(frame):
+        opened = pd.Timestamp("2020-01-01") + pd.to_timedelta((frame.debt * 400).round(), "D")
+        return frame.assign(opened=opened, zip="0" + frame.branch.astype(str))
 
+    steps = [("year", FunctionTransformer(year_of), "opened"), ("zip", OneHotEncoder(handle_unknown="ignore"), ["zip"])]
+    model = CalibratedClassifierCV(make_pipeline(ColumnTransformer(steps), LogisticRegression()), cv=2)
+    model.fit(shaped(X)[["opened", "zip"]], Y)
+    shaped(ROWS).to_csv(tmp_path / "rows.csv", index=False)
+    expected = model.predict_proba(shaped(ROWS)[["opened", "zip"]])[:, 1]
+    assert scores(model, tmp_path / "rows.csv") == pytest.approx(expected)
+
+
+def year_of(dates):
+    return (dates.dt.year - 2020).to_frame()
+
+
+def test_classes_that_are_words_say_which_way_the_score_runs():
+    model = LogisticRegression().fit(X[NUMBERS], np.where(Y, "approved", "denied"))
+    roles = fs.Spec(protected="race", favorable="approved")
+    with pytest.raises(fs.InputError, match=r"probability of 'denied', the unfavourable class.*lower_is_better"):
+        fs.audit(ROWS, roles, using=model, cutoff=0.5)
+    with pytest.raises(fs.InputError, match="needs a cut-off"):
+        fs.audit(ROWS, roles, using=model)
+    groups = fs.audit(ROWS, roles, using=model, cutoff=0.5, lower_is_better=True, search=False).tables[0].groups
+    approved = pd.Series(model.predict(ROWS[NUMBERS]) == "approved").groupby(ROWS.race).mean()
+    assert {each.values["race"]: each.selection_rate for each in groups} == pytest.approx(approved.to_dict())
+
+
+def test_an_onnx_pipeline_gets_a_tensor_for_each_column(sources, tmp_path):
     def typed(frame):
         columns = frame[[*NUMBERS, "city", "branch"]].astype({"city": object, "branch": np.int64})
         return columns.fillna({"city": ""}).astype(dict.fromkeys(NUMBERS, np.float32))

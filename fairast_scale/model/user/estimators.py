@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -16,10 +15,11 @@ from fairast_scale.algorithms.newton import sigmoid
 from fairast_scale.arrays import Floats
 from fairast_scale.model.user.base import UserModel, not_binary
 from fairast_scale.model.user.inputs import Binding, Input, matrix
-from fairast_scale.schema.values import is_text, numbers, value_type
+from fairast_scale.schema.values import is_text, numbers, parse_column, parse_times, read_numbers, value_type
 
-NUMBER, LABEL, CATEGORY, AS_STORED = "number", "label", "category", "as stored"
+NUMBER, LABEL, CATEGORY, TIME = "number", "label", "category", "time"
 _BATCH_CELLS = 2_000_000
+_MEMBERS_SEARCHED = 10
 _LOGISTIC_LIBRARIES = ("lightgbm", "xgboost", "catboost", "sklearn.neural_network")
 
 
@@ -28,7 +28,7 @@ class EstimatorModel(UserModel):
     estimator: Any
     inputs: Sequence[Input] = field()
     forms: Sequence[str]
-    """How each input is given: `NUMBER`, `LABEL` (Python objects), `CATEGORY` or `AS_STORED`."""
+    """How each input is given: `NUMBER`, `LABEL` (Python objects), `CATEGORY` or `TIME`."""
     names: Sequence[Any] | None
     """The estimator's own names for its inputs; None if it was fitted on an array."""
 
@@ -95,8 +95,9 @@ def _series(source: Input, form: str, rows: pa.Table) -> Any:
     if form == NUMBER:
         plain = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type) or pa.types.is_boolean(cells.type)
         return cells.to_numpy() if plain and not cells.null_count else numbers(rows, source.column, source.missing)
-    if form == AS_STORED:
-        return cells.to_pandas(date_as_object=False)
+    if form == TIME:
+        times = parse_column(rows, source.column, source.missing).values if is_text(cells.type) else cells
+        return times.to_pandas(date_as_object=False)
     indices, values = source.distinct(rows)
     known = source.categories or ()
     blank = None if None in known else np.nan
@@ -163,9 +164,11 @@ def _categories(step: Any, names: Sequence[Any]) -> Iterator[tuple[Any, list[Any
             if not hasattr(each, "statistics_"):
                 break
     else:
-        for inner in ("best_estimator_", "estimator_"):
-            if hasattr(step, inner):
-                yield from _categories(getattr(step, inner), names)
+        # Searches, calibrators and ensembles hand their inputs on unchanged, to estimators that they hold.
+        for held in getattr(step, "__dict__", {}).values():
+            for inner in held[:_MEMBERS_SEARCHED] if isinstance(held, list) else [held]:
+                if hasattr(inner, "fit") or hasattr(inner, "predict_proba"):
+                    yield from _categories(inner, names)
 
 
 def _selected(names: Sequence[Any], selected: Any) -> list[Any]:
@@ -200,11 +203,10 @@ def _likely_form(source: Input, rows: pa.Table) -> str:
     if source.categories is not None:
         return LABEL if any(isinstance(each, str) for each in source.categories) else NUMBER
     if is_text(kind):
-        with suppress(InputError):
-            numbers(rows, source.column, source.missing)
-            return NUMBER
-        return LABEL
-    return AS_STORED if pa.types.is_temporal(kind) else NUMBER
+        if read_numbers(rows, source.column, source.missing)[1].any():
+            return LABEL
+        return NUMBER if parse_times(rows, source.column, source.missing) is None else TIME
+    return TIME if pa.types.is_temporal(kind) else NUMBER
 
 
 def _has_log_odds(model: EstimatorModel, rows: pa.Table) -> bool:
