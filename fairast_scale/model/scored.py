@@ -128,8 +128,8 @@ class ScoredTable(View):
     def stored(self, column: str) -> str:
         return column if column in self._added else self.whole.stored(column)
 
-    def is_unreadable(self, column: str) -> bool:
-        return column not in self._added and self.whole.is_unreadable(column)
+    def require(self, columns: Sequence[str]) -> None:
+        self.whole.require([each for each in columns if each not in self._added])
 
     def describe_text(self, columns: Sequence[str], snapshot: Snapshot | None = None) -> Any:
         return self.whole.describe_text([each for each in columns if each not in self._added])
