@@ -8,13 +8,20 @@ import sys
 from importlib.util import find_spec
 
 import pyarrow as pa
-from deltalake import write_deltalake
+from deltalake import DeltaTable, write_deltalake
 
 from benchmarks.harness import FAIRAST, SCRATCH, report, watched
 from fairast_scale.synthetic import SyntheticLending
 
-# Reading the text as dictionaries is what makes pandas quickest, in the read and in the group-by.
 PANDAS = """
+import json, sys
+from deltalake import DeltaTable
+columns = ["sex", "repaid", "approved"]
+counts = DeltaTable(sys.argv[1]).to_pandas(columns=columns).groupby(columns).size()
+print(json.dumps([[*key, int(n)] for key, n in counts.items()]))
+"""
+# Reading the text as dictionaries is what makes pandas quickest, in the read and in the group-by.
+CATEGORICAL = """
 import json, sys
 from deltalake import DeltaTable
 from pyarrow.dataset import ParquetReadOptions
@@ -36,13 +43,11 @@ print(json.dumps([list(row) for row in counts.collect()]))
 
 
 def delta_table(rows):
-    folder = SCRATCH / f"delta-{rows}"
-    if not folder.exists():
-        parts = SyntheticLending(rows, seed=7, decisions=True).parts
-        batches = (batch for part in parts for batch in part().to_batches())
-        staging = folder.with_suffix(".partial")
-        write_deltalake(staging, pa.RecordBatchReader.from_batches(parts[0]().schema, batches), mode="overwrite")
-        staging.rename(folder)
+    """Append ten million rows in each commit, and go on where an earlier run stopped."""
+    folder, parts = SCRATCH / f"delta-{rows}", SyntheticLending(rows, seed=7, decisions=True).parts
+    commits = DeltaTable(folder).version() + 1 if DeltaTable.is_deltatable(str(folder)) else 0
+    for start in range(20 * commits, len(parts), 20):
+        write_deltalake(folder, pa.concat_tables(part() for part in parts[start : start + 20]), mode="append")
     return folder
 
 
@@ -57,9 +62,12 @@ def main(rows):
     source = delta_table(rows)
     roles = ["--label", "repaid", "--favorable", "yes", "--protected", "sex", "--decision", "approved"]
     ours, [memory], printed = min(watched([*FAIRAST, "audit", source, *roles, "--json"]) for _ in range(2))
+    bare, _, _ = watched([*FAIRAST, "audit", source, *roles, "--json", "--no-search"])
+    print(f"Without the search for proxies and subgroups, which reads every column: {bare:.3g} s")
     [table] = json.loads(printed)["tables"]
     rates = {group["values"]["sex"]: group["selection_rate"] for group in table["groups"]}
-    peers = {"deltalake and pandas": PANDAS} | ({"PySpark": SPARK} if find_spec("pyspark") else {})
+    peers = {"deltalake and pandas": PANDAS, "the same with categories": CATEGORICAL}
+    peers |= {"PySpark": SPARK} if find_spec("pyspark") else {}
     for name, script in peers.items():
         seconds, [theirs], printed = watched([sys.executable, "-c", script, source])
         assert all(abs(rate - rates[sex]) < 1e-12 for sex, rate in selection_rates(json.loads(printed)).items())

@@ -2,6 +2,7 @@ import os
 import uuid
 from datetime import UTC, date, datetime
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -167,3 +168,17 @@ def test_a_single_precision_number_keeps_its_value_among_doubles(tmp_path):
         pq.write_table(pa.table({"score": pa.array([0.7, 0.1, None], kind)}), tmp_path / f"{kind}.parquet")
     assert fs.read(tmp_path).to_arrow()["score"].to_pylist() == [0.7, 0.1, None] * 2
     assert len(fs.read(tmp_path, where="score >= 0.7")) == len(fs.read(tmp_path, where="score <= 0.1")) == 2
+
+
+def test_a_few_rows_of_each_part_are_those_of_the_whole(tmp_path, small_parts):
+    pq.write_to_dataset(LOANS, tmp_path, partition_cols=["purpose"], row_group_size=30)
+    table = fs.read(tmp_path)
+
+    def sampled(snapshot):
+        snapshot.part_rows = part_sizes(table)
+        positions = [np.arange(size)[at % 3 * 50 :: 40] for at, size in enumerate(snapshot.part_rows)]
+        starts = np.cumsum([0, *snapshot.part_rows[:-1]])
+        return np.concatenate([*map(np.add, starts, positions)]), compute(snapshot.take(positions), "Sampling")
+
+    chosen, pieces = table.scan(table.columns, sampled)
+    assert pa.concat_tables(pieces).to_pylist() == table.to_arrow().take(chosen).to_pylist()

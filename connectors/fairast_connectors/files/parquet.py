@@ -149,26 +149,50 @@ class _Part:
     def __call__(self, columns: Sequence[str]) -> pa.Table:
         if not columns:
             return no_columns(sum(span.rows - len(span.deleted) for span in self.spans))
-        pieces = [self._read(span, columns) for span in self.spans]
+        return self._assemble([self._read(span, columns) for span in self.spans], columns)
+
+    def take(self, columns: Sequence[str], positions: Any, n_rows: int) -> pa.Table:
+        """Read a few rows. Files that hold none of them are not opened."""
+        if (
+            any(span.slice_rows or len(span.deleted) for span in self.spans)
+            or not columns
+            or any(np.diff(positions) < 0)
+        ):
+            return self(columns).take(positions)
+        starts = np.cumsum([0, *(span.rows for span in self.spans)])
+        wanted = [(span, _between(positions, *starts[at : at + 2])) for at, span in enumerate(self.spans)]
+        return self._assemble([self._read(span, columns, some) for span, some in wanted if len(some)], columns)
+
+    def _assemble(self, pieces: Sequence[Mapping[str, pa.ChunkedArray]], columns: Sequence[str]) -> pa.Table:
         rows = pa.table({name: self._join(name, pieces) for name in columns})
         # Every later step pays for each chunk, so thousands of small files are worth one copy.
         return rows.combine_chunks() if len(pieces) > _MOST_CHUNKS else rows
 
-    def _read(self, span: _Span, columns: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+    def _read(self, span: _Span, columns: Sequence[str], positions: Any = None) -> dict[str, pa.ChunkedArray]:
         names = [span.stored_names[name] for name in columns if name in span.stored_names]
         coded = [span.stored_names[name] for name in columns if name in span.stored_names and name in self.coded]
         with opened(span.file) as (stream, reader):
             options = {"metadata": reader.metadata, "read_dictionary": coded, "coerce_int96_timestamp_unit": INT96_UNIT}
             if not span.slice_rows:
                 reader = pq.ParquetFile(stream, pre_buffer=not span.file.location.is_local, **options)
-                tables = [reader.read_row_groups(span.groups, names, use_threads=False)]
+                read_groups = partial(reader.read_row_groups, span.groups, use_threads=False)
+                # A column at a time, so that the same memory serves for each.
+                tables = (
+                    [read_groups(names)]
+                    if positions is None
+                    else [read_groups([name]).take(positions) for name in names]
+                )
             else:
                 reader = pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20, **options)
                 tables = _read_slice(reader, span, names)
         read = {name: cells for table in tables for name, cells in zip(table.column_names, table.columns, strict=True)}
-        found = {}
+        found, n_rows = {}, span.rows if positions is None else len(positions)
         for name in columns:
-            cells = read[span.stored_names[name]] if name in span.stored_names else _constant(span, name)
+            cells = (
+                read[span.stored_names[name]]
+                if name in span.stored_names
+                else _constant(span.constants.get(name), n_rows)
+            )
             found[name] = _promoted(cells, self.schema.field(name).type)
         if not len(span.deleted):
             return found
@@ -184,12 +208,11 @@ class _Part:
         return pa.chunked_array([chunk for each in columns for chunk in each.cast(kind).chunks], kind)
 
 
-def _constant(span: _Span, name: str) -> pa.ChunkedArray:
-    value = span.constants.get(name)
+def _constant(value: pa.Scalar | None, n_rows: int) -> pa.ChunkedArray:
     if value is not None and value.is_valid and is_text(value.type):
-        codes = pa.repeat(pa.scalar(0, pa.int32()), span.rows)
+        codes = pa.repeat(pa.scalar(0, pa.int32()), n_rows)
         return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, pa.array([value.as_py()], pa.string()))])
-    return pa.chunked_array([pa.repeat(value, span.rows)])
+    return pa.chunked_array([pa.repeat(value, n_rows)])
 
 
 def _promoted(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
