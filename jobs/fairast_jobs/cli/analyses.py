@@ -6,7 +6,7 @@ import click
 
 import fairast_scale as fs
 from fairast_jobs.cli.output import OutputOptions, dry_run_option, emit, working
-from fairast_jobs.cli.params import build, given, options_of
+from fairast_jobs.cli.params import SectionedCommand, build, given, options_of
 from fairast_jobs.jobfile.steps import STEPS, Step
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.source import SourceOptions
@@ -15,7 +15,7 @@ SOURCE_HELP = "SOURCE is a Parquet, CSV or Excel file, a folder or glob, a Delta
 
 
 def _command(name: str, step: Step) -> click.Command:
-    @click.command(name, help=f"{step.help}\n\n{SOURCE_HELP}")
+    @click.command(name, SectionedCommand, help=f"{step.help}\n\n{SOURCE_HELP}")
     @click.argument("source")
     @options_of(fs.Spec, step.options, SourceOptions, ClusterOptions, OutputOptions)
     @dry_run_option

@@ -8,7 +8,7 @@ import click
 import fairast_scale as fs
 from fairast_jobs.cli.analyses import SOURCE_HELP
 from fairast_jobs.cli.output import OutputOptions, check_paths, dry_run_option, emit, print_json, working
-from fairast_jobs.cli.params import build, given, options_of
+from fairast_jobs.cli.params import SectionedCommand, build, given, options_of
 from fairast_scale.cluster import ClusterOptions
 from fairast_scale.model.options import PredictOptions
 from fairast_scale.source import SourceOptions
@@ -25,7 +25,7 @@ _trust = click.option(
 )
 
 
-@click.command(help=f"Fit one algorithm, test it and save it.\n\n{SOURCE_HELP}")
+@click.command(cls=SectionedCommand, help=f"Fit one algorithm, test it and save it.\n\n{SOURCE_HELP}")
 @click.argument("source")
 @options_of(fs.Spec, TrainingOptions, SourceOptions, ClusterOptions, OutputOptions)
 @dry_run_option
@@ -37,7 +37,7 @@ def mitigate(source: str, **values: Any) -> None:
     emit(result, values)
 
 
-@click.command(help=f"Write a saved model's decisions for a table.\n\n{SOURCE_HELP}")
+@click.command(cls=SectionedCommand, help=f"Write a saved model's decisions for a table.\n\n{SOURCE_HELP}")
 @click.argument("model_file", metavar="MODEL")
 @click.argument("source")
 @click.option("--output", metavar="OUT", required=True, help="A .parquet or .csv file, or a folder for Parquet parts.")

@@ -8,6 +8,7 @@ from typing import Any
 
 from fairast_jobs.history.records import Status, scan_title
 from fairast_jobs.jobfile.windows import Span
+from fairast_jobs.limits.checks import PASSED, of_group
 from fairast_scale.analyses.result import lay_out
 from fairast_scale.report.document import Bullets, Document, Grid, Mark, Section, Trend, number
 
@@ -86,7 +87,8 @@ def _title(row: Row) -> str:
 
 
 def _alert_line(alert: Row) -> str:
-    return f"{alert['kind']}: {', '.join(filter(None, (_title(alert), alert['subject'], alert['group'])))}"
+    subject = ", ".join(filter(None, (_title(alert), alert["subject"])))
+    return f"{alert['kind']}: {of_group(alert['group'], subject)}"
 
 
 def _common_folder(paths: Sequence[str]) -> str:
@@ -99,7 +101,7 @@ def _moment(time: datetime) -> str:
 
 
 def _passed(check: Row) -> bool:
-    return bool(check["status"] == "passed")
+    return bool(check["status"] == PASSED)
 
 
 def _figure(value: float | None) -> str:

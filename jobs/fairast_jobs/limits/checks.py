@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import isnan
 
-from fairast_connectors.runtime.errors import listing
 from fairast_scale.records import unlisted
 
 PASSED, BREACHED, UNDEFINED = "passed", "breached", "undefined"
@@ -66,4 +65,6 @@ def of_group(group: str, told: str) -> str:
 
 
 def some(items: Sequence[str]) -> str:
-    return listing(items, most=_MOST_NAMED)
+    """Join with semicolons, since the name of an intersection holds a comma."""
+    rest = [f"and {len(items) - _MOST_NAMED:,} more"] if len(items) > _MOST_NAMED else []
+    return "; ".join([*items[:_MOST_NAMED], *rest])
