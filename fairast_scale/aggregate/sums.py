@@ -89,8 +89,11 @@ class SumBy(Aggregation[Any]):
             raise InputError(
                 f"The columns to count by have more than {self.most_cells:,} combinations. Name fewer, or use --bins."
             )
-        member = np.empty(len(combinations), np.intp)
-        member[cell] = np.arange(len(cell))
+        # The first rows mostly show every cell.
+        member = np.full(len(combinations), -1)
+        for some in (cell[:8_192], cell):
+            if (member < 0).any():
+                member[some] = np.arange(len(some))
         return cell, take_rows(batch.rows.select(self.key_columns), member), len(member)
 
     def queries(self, schema: pa.Schema) -> Sequence[GroupBy] | None:
