@@ -24,7 +24,7 @@ source = "log.parquet"
 favorable = "yes"
 protected = ["sex"]
 privileged = { sex = "M" }
-audit = { decision = "approved", search = false }
+audit.decision = "approved"
 """
 PEER = """
 import json, pandas as pd
@@ -54,18 +54,19 @@ def womens_rates(run: dict) -> dict[str, float]:
 def many_models(folder: Path, rows: int) -> None:
     models = pa.array([f"m{at}" for at in range(MODELS)]).take(np.random.default_rng(0).integers(0, MODELS, rows))
     parquet.write_table(lending_table(rows, decisions=True).append_column("model", models), folder / "log.parquet")
-    (folder / "job.toml").write_text(JOB + 'for_each = { column = "model" }')
-    ours, run = timed(lambda: output_of(folder, *FAIRAST, "run", "job.toml", "--json"))
     peer, rates = timed(lambda: output_of(folder, sys.executable, "-c", PEER))
-    assert womens_rates(run).keys() == rates.keys()
-    np.testing.assert_allclose([womens_rates(run)[name] for name in rates], list(rates.values()))
-    report(f"{MODELS} models in {rows:,} rows", ours, "pandas and Fairlearn", peer)
+    for what, keys in (("", ""), (", without the searches that the peer lacks", "audit.search = false")):
+        (folder / "job.toml").write_text(f'{JOB}for_each.column = "model"\n{keys}')
+        ours, run = timed(lambda: output_of(folder, *FAIRAST, "run", "job.toml", "--json"), repeats=2)
+        assert womens_rates(run).keys() == rates.keys()
+        np.testing.assert_allclose([womens_rates(run)[name] for name in rates], list(rates.values()))
+        report(f"{MODELS} models in {rows:,} rows{what}", ours, "pandas and Fairlearn", peer)
 
 
 def one_small_audit(folder: Path) -> None:
     parquet.write_table(lending_table(1000, decisions=True), folder / "log.parquet")
     (folder / "job.toml").write_text(JOB)
-    options = ["--favorable=yes", "--protected=sex", "--privileged=sex=M", "--decision=approved", "--no-search"]
+    options = ["--favorable=yes", "--protected=sex", "--privileged=sex=M", "--decision=approved"]
     ours, run = timed(lambda: output_of(folder, *FAIRAST, "run", "job.toml", "--json"), repeats=3)
     peer, audit = timed(lambda: output_of(folder, *FAIRAST, "audit", "log.parquet", *options, "--json"), repeats=3)
     assert run["scans"][0]["steps"][0]["result"]["tables"] == audit["tables"]
