@@ -20,6 +20,8 @@ from fairast_scale.stats.rates import rate
 _COARSE_SCALES = (0.7, 0.85, 1.0, 1.15, 1.4)
 _SCALES = (0.0, 0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.85, 0.9, 0.94, 0.97, 1.0, 1.03, 1.06, 1.1, 1.15, 1.2, 1.3, 1.5, 1.8)
 _CUTOFFS, _CLEARLY = 120, 2.0
+_PRICE_OF_SAFETY = 0.003
+"""The utility that may be spent on a wider margin."""
 _SPARE_LIFT = 1.2
 """An option stays so far from degenerate, which it might turn out to be on new rows."""
 
@@ -54,15 +56,29 @@ class Strengths:
         lift = _SPARE_LIFT * problem.base.lift
         keeping = goal.order(self.shortfall, self.utility, is_degenerate(overall, lift))[0]
         meeting = goal.order(self.shortfall, self.utility, is_degenerate(overall, lift, self.shortfall <= tolerance))[0]
-        error = noise(self.counts[keeping, np.flatnonzero(problem.judged)], goal.measure)
-        return meeting if self.shortfall[keeping] > tolerance + _CLEARLY * error else keeping
+        return meeting if self.shortfall[keeping] > tolerance + _CLEARLY * self._error(problem, keeping) else keeping
+
+    def safest(self, problem: TunedProblem) -> int:
+        """Return the best option, or one further inside the tolerance if that is cheap, since new rows will vary."""
+        tolerance = problem.goal.tolerance
+        best = self.best(problem, tolerance)
+        room = min(_CLEARLY * self._error(problem, best), tolerance / 2)
+        for level in np.linspace(tolerance - room, tolerance, 4)[:-1]:
+            safer = self.best(problem, level)
+            if self.shortfall[safer] <= level and self.utility[safer] >= self.utility[best] - _PRICE_OF_SAFETY:
+                return safer
+        return best
 
     def frontier(self, problem: TunedProblem, chosen: int, base_gap: float) -> dict[int, float]:
         """Return other options and their tolerances: three on the way from the base model's gap, and a stricter one."""
         reached = max(self.shortfall[chosen], problem.goal.tolerance)
-        levels = [*np.linspace(max(base_gap, reached), reached, 5)[1:-1], problem.goal.tolerance / 2]
+        stricter = min(self.shortfall[chosen], problem.goal.tolerance) / 2
+        levels = [*np.linspace(max(base_gap, reached), reached, 5)[1:-1], stricter]
         found = {self.best(problem, level): float(level) for level in levels}
         return {option: level for option, level in found.items() if option != chosen}
+
+    def _error(self, problem: TunedProblem, option: int) -> float:
+        return float(noise(self.counts[option, np.flatnonzero(problem.judged)], problem.goal.measure))
 
 
 class Assessor:

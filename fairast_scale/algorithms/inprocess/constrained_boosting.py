@@ -74,7 +74,7 @@ class ConstrainedBoosting(Scorer):
             state = {"model": {**trees, "start": model}, "cutoff": cutoff, "squeeze": _SQUEEZE}
             return Fit({**state, "strength": {"tolerance": round(aimed_at, 3)}}, counts)
 
-        chosen = options.best(problem, tolerance)
+        chosen = options.safest(problem)
         others = options.frontier(problem, chosen, float(problem.shortfall(counts)))
         return replace(fit_of(chosen, tolerance), frontier=tuple(fit_of(*each) for each in others.items()))
 
