@@ -148,7 +148,10 @@ def _to_arrow(series: pd.Series) -> pa.ChunkedArray:
     if hasattr(series.array, "to_dense"):
         series = series.sparse.to_dense()
     try:
-        cells = pa.array(series, from_pandas=True)
+        # Arrow looks for NaN one cell at a time, which a sum rules out several times faster.
+        with np.errstate(all="ignore"):
+            complete = series.dtype == np.float64 and not np.isnan(series.to_numpy().sum())
+        cells = pa.array(series, from_pandas=not complete)
     except (pa.ArrowException, OverflowError, TypeError):
         cells = None
     if cells is None or plain_type(cells.type) is None:

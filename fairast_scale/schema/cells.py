@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -16,17 +17,30 @@ def combine(codes: Sequence[Codes], sizes: Sequence[int]) -> tuple[Codes, Codes]
 
     Returns each row's combination, and the combinations as rows of codes.
     """
+    if (n_cells := prod(sizes)) <= 1 << 16:
+        return _combine_few(codes, sizes, n_cells)
     cell: Codes = np.zeros(len(codes[0]), np.intp)
     keys: Codes = np.zeros((1, 0), np.intp)
     for column, size in zip(codes, sizes, strict=True):
         cell = cell * size + column
         if len(keys) * size <= max(len(cell), 1 << 16):
             occurs = np.bincount(cell, minlength=len(keys) * size) > 0
-            used, cell = np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[cell]
+            used, cell = np.flatnonzero(occurs), (np.cumsum(occurs) - 1).take(cell)
         else:
             used, cell = np.unique(cell, return_inverse=True)
         keys = np.column_stack([keys[used // size], used % size])
     return cell, keys
+
+
+def _combine_few(codes: Sequence[Codes], sizes: Sequence[int], n_cells: int) -> tuple[Codes, Codes]:
+    """Where all combinations fit a small table, they are renumbered once, and not after each column."""
+    cell = codes[0].astype(np.int32)
+    for column, size in zip(codes[1:], sizes[1:], strict=True):
+        cell *= size
+        cell += column
+    occurs = np.zeros(n_cells, bool)
+    occurs[cell] = True
+    return (np.cumsum(occurs) - 1).take(cell), np.column_stack(np.unravel_index(np.flatnonzero(occurs), sizes))
 
 
 def sum_by(cell: Codes, amounts: Floats, n_cells: int) -> Floats:

@@ -80,7 +80,7 @@ class Groups:
         """Return each row's group, or -1 for a combination that is not among these."""
         codes = [each.encode(rows) - UNSEEN for each in self.levels]
         cell, keys = combine(codes, [len(each.values) - UNSEEN for each in self.levels])
-        return np.array([self._index.get(tuple(key), -1) for key in (keys + UNSEEN).tolist()], np.int32)[cell]
+        return np.array([self._index.get(tuple(key), -1) for key in (keys + UNSEEN).tolist()], np.int32).take(cell)
 
     def matching(self, wanted: Sequence[Mapping[str, Any]], flag: str) -> Flags:
         """Mark the known groups that fit any of the user's descriptions. Each must fit one."""

@@ -223,7 +223,7 @@ class Levels:
 
     def encode(self, rows: pa.Table) -> Codes:
         indices, values = self.reader.split(rows)
-        return np.array([self.code(value) for value in values], np.int32)[indices]
+        return np.array([self.code(value) for value in values], np.int32).take(indices)
 
     def value(self, code: int) -> Any:
         return self.values[code] if code >= 0 else None

@@ -94,11 +94,29 @@ def factorize(column: pa.ChunkedArray) -> tuple[Codes, pa.Array]:
     """
     if pa.types.is_null(column.type) or len(column) == 0:
         return np.zeros(len(column), np.int32), pa.nulls(1, value_type(column.type))
+    if (short := _factorize_short_range(column)) is not None:
+        return short
     encoded = column.unify_dictionaries() if pa.types.is_dictionary(column.type) else column.dictionary_encode()
     distinct = encoded.chunk(0).dictionary
     indices = pa.chunked_array([chunk.indices for chunk in encoded.chunks]).cast(pa.int32())
     codes = (indices.fill_null(len(distinct)) if indices.null_count else indices).to_numpy()
     return codes, pa.concat_arrays([distinct, pa.nulls(1, distinct.type)])
+
+
+def _factorize_short_range(column: pa.ChunkedArray) -> tuple[Codes, pa.Array] | None:
+    """Whole numbers in a short range, such as 0 and 1, are their own codes. That is much faster than hashing."""
+    if column.null_count or not (pa.types.is_integer(column.type) or column.type == pa.float64()):
+        return None
+    values = column.to_numpy()
+    for some in (values[:256], values):
+        low, high = some.min().item(), some.max().item()
+        if not (high - low < 128 and -(2**30) < low < 2**30):
+            return None
+        codes = some.astype(np.int32)
+        if some.dtype.kind == "f" and (codes != some).any():
+            return None
+    codes -= int(low)
+    return codes, pa.array([*range(int(low), int(high) + 1), None]).cast(column.type)
 
 
 def trimmed(texts: pa.Array, column: str) -> pa.Array:

@@ -72,7 +72,9 @@ def _days(days: pa.Array) -> list[pa.Array]:
 
 def _day_field(texts: pa.Array) -> Any:
     """Read digits, or the name of a month. Another word gives 0, which no date holds."""
-    return np.array([int(each) if each.isdigit() else _MONTH_NUMBERS.get(each, 0) for each in texts.to_pylist()], int)
+    coded = texts.dictionary_encode()
+    numbers = [int(each) if each.isdigit() else _MONTH_NUMBERS.get(each, 0) for each in coded.dictionary.to_pylist()]
+    return np.array(numbers, int)[coded.indices.to_numpy()]
 
 
 def _length(texts: pa.Array) -> Any:

@@ -1,5 +1,7 @@
 """Numbers as people write them: either decimal mark, grouped thousands, currency signs and percentages."""
 
+import string
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,14 @@ LARGEST_EXACT = 1e15
 
 _DIGITS = r"0*\d{1,15}"
 _EXPONENT = r"e(?:[+-]\d{1,3}|\d\d?)"  # `12e34567` is a hexadecimal identifier.
-_SPACE = r"[ \x{a0}\x{202f}\x{2009}]"
+_SPACES, _APOSTROPHES = " \xa0\u202f\u2009", "'\u2019"
+_SIGNS = (
+    "".join(each for each in map(chr, range(0x20D0)) if unicodedata.category(each) == "Sc") + "\uffe0\uffe1\uffe5\uffe6"
+)
+_AROUND = f"{_SIGNS}{_SPACES}{string.ascii_lowercase}()+-\u2212\u2013"
+_SPACE = f"[{_SPACES}]"
 _MINUS = r"[\x{2212}\x{2013}-]"
-_CURRENCY = r"(?:(?:us|[acr])?\p{Sc}|usd|eur|gbp|chf)"
+_CURRENCY = f"(?:(?:us|[acr])?[{_SIGNS}]|usd|eur|gbp|chf)"
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _PROBE = 32
 
@@ -78,9 +85,8 @@ def parse(folded: pa.Array) -> list[pa.Array]:
     truths = pc.index_in(folded, pa.array(["false", "true"], folded.type)).cast(pa.float64())
     plain = pc.coalesce(matching(folded, PLAIN).cast(pa.float64()), truths)
     pointless = pc.if_else(pc.match_substring(folded, POINT), None, plain)
-    candidates = matching(folded, r"[^\d]*\d[^:/]*")
     return [
-        pc.coalesce(known, _parse_styled(pc.if_else(known.is_null(), candidates, None), mark))
+        pc.coalesce(known, _parse_styled(pc.if_else(known.is_null(), folded, None), mark))
         for mark, known in ((POINT, plain), (COMMA, pointless))
     ]
 
@@ -88,7 +94,7 @@ def parse(folded: pa.Array) -> list[pa.Array]:
 def _pattern(mark: str) -> str:
     point, separator = (r"\.", ",") if mark == POINT else (",", r"\.")
     indian = r"|[1-9]\d?(?:,\d\d){1,5},\d{3}" if mark == POINT else ""
-    grouped = rf"[1-9]\d{{0,2}}(?:(?:{separator}|{_SPACE}|['\x{{2019}}])\d{{3}}){{1,4}}"
+    grouped = rf"[1-9]\d{{0,2}}(?:(?:{separator}|{_SPACE}|[{_APOSTROPHES}])\d{{3}}){{1,4}}"
     number = rf"(?:(?:{_DIGITS}|{grouped}{indian})(?:{point}\d+)?|{point}\d+)"
     before, after = rf"(?:{_CURRENCY}{_SPACE}*)?", rf"(?:{_SPACE}*{_CURRENCY})?"
     sign = rf"(?:\+|{_MINUS})?"
@@ -108,6 +114,11 @@ def _parse_styled(folded: pa.Array, mark: str) -> pa.Array:
     if styled.null_count == len(styled):
         return pa.nulls(len(styled), pa.float64())
     negative = pc.match_substring_regex(styled, rf"^[^\d]*(?:{_MINUS}|\()|-$")
-    bare = pc.replace_substring_regex(styled, rf"{_CURRENCY}|(e[+-]\d)|[^\d{mark}%a-z]", r"\1")
-    sizes = pc.replace_substring(pc.replace_substring(bare, COMMA, POINT), "%", "e-2").cast(pa.float64())
+    # Plain replacements are several times faster than one by a pattern.
+    bare = pc.utf8_trim(styled, _AROUND)
+    content = raw_bytes(bare).tobytes()
+    separators = dict.fromkeys(_SPACES + _APOSTROPHES + (COMMA if mark == POINT else POINT), "")
+    for old, new in (*separators.items(), (COMMA, POINT), ("%", "e-2")):
+        bare = pc.replace_substring(bare, old, new) if old.encode() in content else bare
+    sizes = bare.cast(pa.float64())
     return pc.if_else(negative, pc.negate(sizes), sizes)

@@ -39,7 +39,7 @@ def composed(texts: pa.Array) -> pa.Array:
     if raw_bytes(texts).max(initial=0) < 0x80:
         return texts
     # Arrow's own `utf8_normalize` takes accents apart, even when it is asked for NFC.
-    return _normalised(texts, r"[^\x00-\x{2ff}]", "NFC")
+    return _normalised(texts, r"[\p{M}\x{1100}-\x{11ff}]", "NFC")  # Combining marks, and the parts of Korean syllables.
 
 
 def narrowed(texts: pa.Array) -> pa.Array:
