@@ -17,7 +17,7 @@ def combine(codes: Sequence[Codes], sizes: Sequence[int]) -> tuple[Codes, Codes]
 
     Returns each row's combination, and the combinations as rows of codes.
     """
-    if (n_cells := prod(sizes)) <= 1 << 16:
+    if (n_cells := prod(map(int, sizes))) < 1 << 15:
         return _combine_few(codes, sizes, n_cells)
     cell: Codes = np.zeros(len(codes[0]), np.intp)
     keys: Codes = np.zeros((1, 0), np.intp)
@@ -34,13 +34,14 @@ def combine(codes: Sequence[Codes], sizes: Sequence[int]) -> tuple[Codes, Codes]
 
 def _combine_few(codes: Sequence[Codes], sizes: Sequence[int], n_cells: int) -> tuple[Codes, Codes]:
     """Where all combinations fit a small table, they are renumbered once, and not after each column."""
-    cell = codes[0].astype(np.int32)
+    narrow = codes[0].astype(np.int16)
     for column, size in zip(codes[1:], sizes[1:], strict=True):
-        cell *= size
-        cell += column
-    occurs = np.zeros(n_cells, bool)
+        narrow *= int(size)
+        np.add(narrow, column, out=narrow, casting="unsafe")
+    cell, occurs = narrow.astype(np.intp), np.zeros(n_cells, bool)
     occurs[cell] = True
-    return (np.cumsum(occurs) - 1).take(cell), np.column_stack(np.unravel_index(np.flatnonzero(occurs), sizes))
+    keys = np.column_stack(np.unravel_index(np.flatnonzero(occurs), sizes))
+    return (np.cumsum(occurs) - 1).take(cell, mode="clip", out=cell), keys
 
 
 def sum_by(cell: Codes, amounts: Floats, n_cells: int) -> Floats:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from fairast_connectors.columns import is_text
 from fairast_connectors.text import dates, numbers
 from fairast_connectors.text.notation import COMMA, DECIMAL_MARKS, POINT, Notation
-from fairast_connectors.text.parse import MOST_WORDS, Readings, parse_text, present_cells
+from fairast_connectors.text.parse import MOST_WORDS, Readings, parse_text, possible_values, present_cells
 from fairast_connectors.text.strings import among, as_array, narrowed, raw_bytes
 
 TEXT = pa.large_string()
@@ -39,10 +39,9 @@ class TextStats:
     def of(cls, cells: pa.ChunkedArray, notation: Notation) -> TextStats:
         texts = as_array(cells)
         texts = texts.dictionary.take(texts.indices.unique()) if pa.types.is_dictionary(texts.type) else texts
-        head = cls._of_cells(present_cells(texts[:_PROBE]).drop_null(), notation)
-        if len(texts) <= _PROBE or len(head.words) > MOST_WORDS:
-            return head
-        return cls._of_cells(present_cells(texts).drop_null(), notation)
+        head = present_cells(texts[:_PROBE]).drop_null()
+        is_words = not notation.date_format and possible_values(head.unique()).null_count > MOST_WORDS
+        return cls._of_cells(head if is_words else present_cells(texts).drop_null(), notation)
 
     @classmethod
     def _of_cells(cls, cells: pa.Array, notation: Notation) -> TextStats:

@@ -62,6 +62,11 @@ def present_cells(texts: pa.Array, missing: Collection[str] = ()) -> pa.Array:
     return texts if kept is folded else pc.if_else(kept.is_valid(), texts, None)
 
 
+def possible_values(cells: pa.Array) -> pa.Array:
+    """Return the cells in lower case, with null for most words."""
+    return matching(pc.ascii_lower(narrowed(cells)), _POSSIBLE)
+
+
 def _has_only_words(present: pa.Array) -> bool:
     """A cell with no digit spells a value only as `true`, `false` or `inf`."""
     content = raw_bytes(present)
@@ -102,7 +107,7 @@ class Readings:
             times = dates.parse_as_told(cells, notation.date_format)
             has_clock = any(code in notation.date_format for code in ("%H", "%I"))
             return cls(cells, DATE_ORDERS, [times, times], dates.TIME if has_clock else pa.date32(), as_told=True)
-        folded = matching(pc.ascii_lower(narrowed(cells)), _POSSIBLE)
+        folded = possible_values(cells)
         as_numbers = cls(cells, DECIMAL_MARKS, numbers.parse(folded), pa.float64())
         others = matching(pc.if_else(as_numbers.unread, folded, None), r"(?:[a-z.]+ )?\d.{5,40}")
         if len(others) - others.null_count <= as_numbers.n_read:
