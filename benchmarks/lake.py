@@ -32,10 +32,11 @@ counts = dataset.to_table(columns).to_pandas().groupby(columns, observed=True).s
 print(json.dumps([[*key, int(n)] for key, n in counts.items()]))
 """
 SPARK = """
-import json, sys
+import json, os, sys
+os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost")
 from deltalake import DeltaTable
 from pyspark.sql import SparkSession
-local = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+local = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.driver.memory": "4g"}
 spark = SparkSession.builder.master("local[*]").config(map={**local, "spark.sql.shuffle.partitions": "2"}).getOrCreate()
 counts = spark.read.parquet(*DeltaTable(sys.argv[1]).file_uris()).groupBy("sex", "repaid", "approved").count()
 print(json.dumps([list(row) for row in counts.collect()]))
