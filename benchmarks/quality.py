@@ -1,9 +1,10 @@
 """How near the default pick of `recommend` comes to the best of an exhaustive search (`compare`), on the same splits.
 
-The search fits every blind and deterministic algorithm but adversarial debiasing, which `--adversarial` adds.
+The search fits every blind and deterministic algorithm for group measures but adversarial debiasing, which
+`--adversarial` adds. `--quick` leaves out the other slow ones too, which take minutes a fit on the large tables.
 A case is met if the pick's mean interval reaches the tolerance, wherever some algorithm gets within a standard error
 of it, and the pick is within half a point of the most useful algorithm that does, or that is as fair as the pick.
-Usage: python -m benchmarks.quality [TABLE[:MEASURE]]... [--adversarial]
+Usage: python -m benchmarks.quality [TABLE[:MEASURE]]... [--adversarial | --quick]
 """
 
 import sys
@@ -55,9 +56,9 @@ def judge(table, spec, measure, field):
     return fair and utility >= best.utility - HALF_A_POINT, shown
 
 
-def main(cases, adversarial):
-    cards = [each.card for each in installed()]
-    field = [card.code for card in cards if card.blind_and_certain and (adversarial or not card.needs)]
+def main(cases, most_cost):
+    cards = [each.card for each in installed() if not each.card.optimises[0].individual]
+    field = [card.code for card in cards if card.blind_and_certain and card.cost <= most_cost]
     print("| Table | Measure | Picks | Gap, balanced accuracy | Best of the search | Its figures | Met |")
     verdicts = []
     for name, _, wanted in (each.partition(":") for each in cases):
@@ -69,4 +70,6 @@ def main(cases, adversarial):
 
 
 if __name__ == "__main__":
-    main([each for each in sys.argv[1:] if not each.startswith("--")] or list(tables()), "--adversarial" in sys.argv)
+    costs = {"--adversarial": np.inf, "--quick": 5}
+    chosen = [each for each in sys.argv[1:] if each not in costs]
+    main(chosen or list(tables()), next((costs[each] for each in sys.argv if each in costs), 50))

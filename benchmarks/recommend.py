@@ -1,12 +1,13 @@
 """The default `recommend --measure SP` against its peers, each from a cold process on the same cores.
 
 Usage: python -m benchmarks.recommend [adult|acs|small|rare|wide]... [--reduction]
-`--reduction` also times Fairlearn's ExponentiatedGradient, which takes minutes on ACS.
+`--reduction` also times Fairlearn's ExponentiatedGradient, which is stopped at six times our time.
 """
 
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +22,11 @@ PEERS = {"thresholds": "LightGBM with ThresholdOptimizer", "reduction": "Exponen
 SYNTHETIC = Spec(label="y", favorable=1, protected="group")
 
 
-def output_of(*command):
-    return subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=True).stdout
+def output_of(*command, timeout=None):
+    return subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=True, timeout=timeout).stdout
 
 
-def ours(path, spec, repeats=3):
+def ours(path, spec, repeats=2):
     roles = ["--label", spec.label, "--favorable", spec.favorable[0], "--protected", spec.protected[0]]
     seconds, printed = timed(lambda: output_of(*FAIRAST, "recommend", path, *roles, "--measure=SP", "--json"), repeats)
     result = json.loads(printed)
@@ -41,8 +42,12 @@ def public(name, methods):
     script = [sys.executable, "-P", Path(__file__).with_name("peer_script.py")]
     roles = [DATA / file, spec.label, spec.favorable[0], spec.protected[0], *result["features"]]
     for method in methods:
-        repeats = 3 if method == "thresholds" else 1
-        peer_seconds, printed = timed(lambda method=method: output_of(*script, method, *roles), repeats)
+        repeats, patience = (2, None) if method == "thresholds" else (1, 6 * seconds)
+        try:
+            peer_seconds, printed = timed(partial(output_of, *script, method, *roles, timeout=patience), repeats)
+        except subprocess.TimeoutExpired:
+            print(f"{PEERS[method]} had not finished on {name} after {patience:.3g} s, six times our time")
+            continue
         report(f"recommend on {name}", seconds, PEERS[method], peer_seconds)
         # The reference line answers ThresholdOptimizer's question, and the blind pick answers the reduction's.
         peer, own = json.loads(printed), result["reference"] if method == "thresholds" else result["recommendations"][0]
