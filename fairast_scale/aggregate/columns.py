@@ -10,7 +10,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from fairast_connectors.runtime.errors import listing
 from fairast_connectors.runtime.tasks import compute, reduce_tree, task
 from fairast_connectors.table import Snapshot, rows_per_part
 from fairast_connectors.text.parse import MOST_WORDS
@@ -28,6 +27,7 @@ from fairast_scale.schema.values import tokens
 
 MOSTLY = 0.8
 FEW_NUMBERS = 20
+RARE_WORDS = 0.05
 EXACT_ROWS = 30_000_000
 """Up to about here, distinct values are counted exactly even where an estimate would do."""
 SKETCH_KEYS = 1 << 21
@@ -111,8 +111,8 @@ def _column_stats(summary: ColumnSummary, distinct: DistinctCounts, rows: int, i
     """Many numbers stay numbers beside a few words such as "Exempt". A few, such as the grades 1 to 12 and K, don't."""
     # An estimate can exceed the rows.
     n_numbers, n_spelled, n_folded = (min(count, rows - summary.missing) for count in distinct)
-    few_words = is_free and len(summary.words) <= MOST_WORDS and n_numbers > FEW_NUMBERS
-    numeric = few_words if summary.words else n_numbers > 0 or n_spelled == 0
+    few_words = len(summary.words) <= MOST_WORDS or summary.word_cells <= RARE_WORDS * summary.number_cells
+    numeric = is_free and few_words and n_numbers > FEW_NUMBERS if summary.words else n_numbers > 0 or n_spelled == 0
     return ColumnStats(
         numeric=numeric,
         unique=n_numbers + (0 if numeric else n_folded),
@@ -128,7 +128,7 @@ def _word_notes(column: str, summary: ColumnSummary, stats: ColumnStats, rows: i
     words = sorted(summary.words)
     if words and stats.numeric:
         return [
-            f"Column {column!r} holds numbers, and {listing(map(repr, words))} in {summary.word_cells:,} rows. "
+            f"Column {column!r} holds numbers, and in {summary.word_cells:,} rows a word such as {words[0]!r}. "
             "As a feature, those rows count as missing."
         ]
     if words and summary.number_cells >= MOSTLY * (rows - summary.missing):

@@ -15,6 +15,8 @@ from fairast_scale.schema.spec import Spec
 NUMERICAL, CATEGORICAL, IDENTIFIER = "numerical", "categorical", "identifier"
 
 ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid|guid|key|ssn|index|no|nr|number|ref)$|^id[^a-z])|[a-z](Id|ID)$")
+_SURE_ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid|guid|ssn)$)|[a-z](Id|ID)$")
+"""Unlike `price_index` or `loan_number`, such a name is no measurement even if its values repeat."""
 _NEARLY_ALL = 0.95
 
 
@@ -90,13 +92,21 @@ class Roles:
                 features.append(column)
         identifiers = [column for column, kind in kinds.items() if kind == IDENTIFIER]
         identifiers.sort(key=lambda column: (column != spec.id, column in table.index_columns))
-        notes = [
-            f"Column {column!r} is named like an identifier but repeats, so it is a feature. "
-            "If it identifies people, pass it as --id."
-            for column in features
-            if ID_NAME.search(column) and column not in spec.feature and columns[column].unique >= max(50, rows / 20)
+        repeating = [
+            each for each in features if each not in spec.feature and _repeats_people(each, columns[each], rows)
         ]
+        left_out |= dict.fromkeys(repeating, "named like an identifier, with many values")
+        notes = [
+            f"Column {column!r} is named like an identifier, so it is no feature. If it identifies people, pass it as "
+            f"--id, which keeps each one's rows together. If it describes them, pass --feature {column}."
+            for column in repeating
+        ]
+        features = [each for each in features if each not in repeating]
         return cls(kinds, tuple(features), left_out, tuple(identifiers), notes)
+
+
+def _repeats_people(column: str, stats: ColumnStats, rows: int) -> bool:
+    return _SURE_ID_NAME.search(column) is not None and stats.spellings >= max(50, rows / 20)
 
 
 def is_run(low: float, high: float, unique: int, rows: int) -> bool:

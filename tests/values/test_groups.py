@@ -154,6 +154,22 @@ def test_identifiers_that_look_like_one_number_are_different_people(store):
     assert fs.profile(table, fs.Spec(label="d", favorable=1, protected="g")).columns["id"].unique == 300
 
 
+def test_an_identifier_that_repeats_is_no_feature():
+    many = list(range(100)) * 3
+    table = pa.table(
+        {
+            "customer_id": many,
+            "price_index": many,
+            "branch_id": [1, 2, 3] * 100,
+            "g": ["a", "b"] * 150,
+            "d": [1, 1, 0] * 100,
+        }
+    )
+    spec = {"label": "d", "favorable": 1, "protected": "g"}
+    assert fs.profile(table, fs.Spec(**spec)).features == ("price_index", "branch_id")
+    assert "customer_id" in fs.profile(table, fs.Spec(**spec, feature="customer_id")).features
+
+
 def test_whole_numbers_and_truths_match_in_any_spelling(store):
     table = store({"g": ["1", "1.0", "2.00", "2"], "d": ["TRUE", "1", "false", "0,0"]})
     assert {key: each["selection_rate"] for key, each in groups(audit(table)).items()} == {1: 1, 2: 0}

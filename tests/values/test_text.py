@@ -78,6 +78,11 @@ def test_times_read_back_as_python_wrote_them(moments, day, clock):
     assert as_numbers(table) == pytest.approx(days(*moments), abs=1e-6)
 
 
+def test_workers_ask_for_the_whole_column_too(cluster):
+    with cluster.client():
+        assert as_numbers(Cut(pa.table({"x": ["1.234", "0,5"]}), [1])) == [1234, 0.5]
+
+
 def test_a_word_keeps_a_level_of_its_own_beside_the_numbers():
     values, codes, words = numbers_and_words(pa.table({"x": ["80,5", "Exempt", "NA", "exempt ", "Waived"]}), "x")
     np.testing.assert_array_equal(values, [80.5, *[np.nan] * 4])
@@ -85,11 +90,15 @@ def test_a_word_keeps_a_level_of_its_own_beside_the_numbers():
 
 
 def test_many_numbers_stay_numbers_beside_a_word_but_a_few_do_not(store):
-    columns = {"ltv": [f"{at}.5" for at in range(99)] + ["Exempt"], "grade": ["K", "1", "2", "3"] * 25}
+    columns = {
+        "ltv": [f"{at}.5" for at in range(99)] + ["Exempt"],
+        "pay": [*"abcd", *map(str, range(0, 960, 10))],
+        "grade": ["K", "1", "2", "3"] * 25,
+    }
     result = fs.profile(store({**columns, "g": ["a", "b"] * 50, "d": [1, 1, 0, 0] * 25}), SPEC)
     found = {name: (each.kind, each.unique, each.missing) for name, each in result.columns.items() if name in columns}
-    assert found == {"ltv": ("numerical", 99, 1), "grade": ("categorical", 4, 0)}
-    assert any("'exempt' in 1 rows" in note for note in result.notes)
+    assert found == {"ltv": ("numerical", 99, 1), "pay": ("numerical", 96, 4), "grade": ("categorical", 4, 0)}
+    assert any("in 1 rows a word such as 'exempt'" in note for note in result.notes)
 
 
 def periods(table, **options):
