@@ -15,7 +15,8 @@ def _plain_classes() -> dict[str, Any]:
     from fairast_scale.algorithms.contract import Algorithm, PostProcessor, Scorer
     from fairast_scale.algorithms.registry import CATALOGUE
 
-    return {each.__name__: each for each in (Algorithm, PostProcessor, Scorer, *CATALOGUE)}
+    classes: list[type] = [Algorithm, PostProcessor, Scorer, *CATALOGUE]
+    return {each.__name__: each for each in classes}
 
 
 def __getattr__(name: str) -> Any:

@@ -98,10 +98,10 @@ class FoldBoosters:
 
     def sums_by_fold(self) -> Floats:
         """Return every booster's sum for every row."""
-        sums = np.empty((len(self._boosters), len(self.fitted[0]) + len(self.held_out[0])), np.float32)
+        sums: Any = np.empty((len(self._boosters), len(self.fitted[0]) + len(self.held_out[0])), np.float32)
         for own, booster, fitted, held_out in zip(sums, self._boosters, self.fitted, self.held_out, strict=True):
             own[fitted], own[held_out] = booster.sums(0), booster.sums(1)
-        return sums
+        return np.asarray(sums)
 
     def trees(self, rounds: int) -> list[list[State]]:
         """Return each booster's trees after so many rounds."""
@@ -127,7 +127,7 @@ def boost_by_fold(
     """
     boosters = FoldBoosters(x, fold, settings)
     held_out, start = np.concatenate(boosters.held_out), start.astype(np.float32)
-    starts, labels = ([each[own] for own in boosters.fitted] for each in (start, y))
+    starts, labels = [start[own] for own in boosters.fitted], [y[own] for own in boosters.fitted]
     held_start, held_y = start[held_out], y[held_out]
     losses, best = [float(log_loss(held_start, held_y)[0].mean())], boosters.sums_by_fold()
     for _ in range(settings.overrides.get("num_iterations", MAX_ROUNDS)):

@@ -26,7 +26,7 @@ def describe(frame: Any) -> list[State]:
     at = 0
     for name, values in frame.items():
         if is_numeric_dtype(values):
-            column = {"centre": 0.0, "scale": 1.0, "flags_missing": True}
+            column: State = {"centre": 0.0, "scale": 1.0, "flags_missing": True}
         else:
             common = values.value_counts().index[:MAX_LEVELS].tolist()
             column = {"levels": [*common, None], "other": OTHER}
