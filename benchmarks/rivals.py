@@ -28,7 +28,9 @@ from fairast_scale.stats.gaps import distance, noise
 from fairast_scale.stats.measures import Measure
 from fairast_scale.stats.rates import rate
 
-SEEDS, MOST_ROWS = range(5), 40_000
+SEEDS, SYNTHETIC_ROWS = range(5), 8_000
+SAMPLED_ROWS = {"hmda": 40_000, "hmda-ethnicity": 40_000, "acs": 20_000}
+"""The peers are slow, so the largest tables are cut to a random sample, for every side."""
 DEVELOPMENT = ("adult", "compas-groups", "hmda", "credit", "synthetic-exam")
 """Constrained boosting's rules were chosen on these, with other seeds."""
 HELD_OUT = ("compas", "adult-race", "hmda-ethnicity", "acs", "boston", "synthetic-curved")
@@ -36,14 +38,14 @@ HELD_OUT = ("compas", "adult-race", "hmda-ethnicity", "acs", "boston", "syntheti
 
 def synthetic_exam(rng):
     """16% are in one group, 11% fail, and the features say little more about the group than about the label."""
-    minority = rng.random(20_000) < 0.16
+    minority = rng.random(SYNTHETIC_ROWS) < 0.16
     x = rng.normal(size=(len(minority), 6)) - np.outer(minority, [1.0, 0.6, 0.5, 0.4, 0, 0])
     return x, minority.astype(int), x @ [0.9, 0.4, 0.9, 0, 0.2, 0] + 2.85 + rng.logistic(size=len(x)) > 0
 
 
 def synthetic_curved(rng):
     """Three groups, a label that no line separates, and a proxy."""
-    group = rng.choice(3, 20_000, p=[0.6, 0.3, 0.1])
+    group = rng.choice(3, SYNTHETIC_ROWS, p=[0.6, 0.3, 0.1])
     shifts = np.array([[0] * 8, [-0.6, 0, 0, 1.2, 0, 0, 0, 0], [0, -0.8, 0, 0, 1, 0, 0, 0]])
     x = rng.normal(size=(len(group), 8)) + shifts[group]
     merit = 1.2 * x[:, 0] + x[:, 1] + x[:, 2] * x[:, 5] - 0.5 * x[:, 6] ** 2 - 0.3 * (group > 0)
@@ -51,7 +53,6 @@ def synthetic_curved(rng):
 
 
 def source_and_spec(name):
-    """The peers are slow, so ACS and HMDA are cut to a random `MOST_ROWS` for every side."""
     path, rng = SCRATCH / "rivals" / f"{name}.parquet", np.random.default_rng(0)
     path.parent.mkdir(parents=True, exist_ok=True)
     if name.startswith("synthetic"):
@@ -59,10 +60,10 @@ def source_and_spec(name):
         parquet.write_table(pa.table({**{f"x{at}": each for at, each in enumerate(x.T)}, "g": group, "y": y}), path)
         return path, fs.Spec(label="y", favorable=True, protected="g")
     file, spec = TABLES[name]
-    if file.endswith(".csv"):
+    if name not in SAMPLED_ROWS:
         return DATA / file, spec
     table = parquet.read_table(DATA / file)
-    parquet.write_table(table.take(np.sort(rng.choice(len(table), MOST_ROWS, replace=False))), path)
+    parquet.write_table(table.take(np.sort(rng.choice(len(table), SAMPLED_ROWS[name], replace=False))), path)
     return path, spec
 
 

@@ -198,6 +198,12 @@ class TunedProblem(Problem):
         overall, shortfall = counts.sum(axis=1), self.shortfall(counts)
         unfit = is_degenerate(overall, self.base.lift, met=shortfall <= self.goal.tolerance)
         if self.goal.approval_rate is not None:
-            miss = np.abs(rate(overall, "selection_rate") - self.goal.approval_rate)
-            unfit = miss > max(APPROVAL_SLACK, miss.min())
+            unfit = self.misses_approval_rate(overall, APPROVAL_SLACK)
         return self.goal.order(shortfall, rate(overall, self.goal.utility), unfit)[0]
+
+    def misses_approval_rate(self, overall: Floats, slack: float) -> Flags:
+        """Mark the options, indexed [option, truth, decision], that are off by over ``slack`` and not the nearest."""
+        if self.goal.approval_rate is None:
+            return np.zeros(len(overall), bool)
+        miss = np.abs(rate(overall, "selection_rate") - self.goal.approval_rate)
+        return np.asarray(miss > max(slack, miss.min()))

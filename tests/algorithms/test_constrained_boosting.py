@@ -121,3 +121,11 @@ def test_where_no_blind_rule_can_meet_the_tolerance_the_closest_is_still_useful(
     y = rng.random(4000) < 0.2 + 0.6 * group
     rows = Rows(x=group[:, None] * 1.0, group=group, y=y, n_groups=2)
     assert_array_equal(solve(rows)[0].chance(rows), group)
+
+
+def test_the_approval_rate_holds_where_many_people_have_the_same_features():
+    rows = planted(6000)
+    rows = replace(rows, x=rows.x[:, :3].round())
+    rule, _ = solve(rows, approval_rate=0.4, learner="boosting")
+    assert abs(rule.chance(rows).mean() - 0.4) < 0.02
+    assert gap(rows, rule) < 0.08

@@ -12,7 +12,7 @@ from fairast_scale.algorithms.boosting import held_out_of
 from fairast_scale.algorithms.data import Rows
 from fairast_scale.algorithms.problem import TunedProblem
 from fairast_scale.algorithms.thresholds import SortedScores, quantile_thresholds, smooth, threshold_for_share
-from fairast_scale.arrays import Codes, Floats
+from fairast_scale.arrays import Codes, Flags, Floats
 from fairast_scale.stats.gaps import noise
 from fairast_scale.stats.goal import is_degenerate
 from fairast_scale.stats.rates import rate
@@ -20,6 +20,10 @@ from fairast_scale.stats.rates import rate
 _COARSE_SCALES = (0.7, 0.85, 1.0, 1.15, 1.4)
 _SCALES = (0.0, 0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.85, 0.9, 0.94, 0.97, 1.0, 1.03, 1.06, 1.1, 1.15, 1.2, 1.3, 1.5, 1.8)
 _CUTOFFS, _CLEARLY = 120, 2.0
+_RATE_SLACK = 0.015
+"""People with the same features move together, so few options may come nearer to an approval rate."""
+_APART = 4e-6
+"""These log-odds are in single precision, so a cut-off must keep clear of them."""
 _PRICE_OF_SAFETY = 0.003
 """The utility that may be spent on a wider margin."""
 _SPARE_LIFT = 1.2
@@ -53,9 +57,12 @@ class Strengths:
     def best(self, problem: TunedProblem, tolerance: float) -> int:
         """Give up over half of the lift to meet the tolerance only if the best that keeps half clearly misses it."""
         goal, overall = replace(problem.goal, tolerance=tolerance), self.counts.sum(axis=1)
-        lift = _SPARE_LIFT * problem.base.lift
-        keeping = goal.order(self.shortfall, self.utility, is_degenerate(overall, lift))[0]
-        meeting = goal.order(self.shortfall, self.utility, is_degenerate(overall, lift, self.shortfall <= tolerance))[0]
+        lift, off_rate = _SPARE_LIFT * problem.base.lift, problem.misses_approval_rate(overall, _RATE_SLACK)
+
+        def first(met: bool | Flags) -> int:
+            return goal.order(self.shortfall, self.utility, is_degenerate(overall, lift, met) | off_rate)[0]
+
+        keeping, meeting = first(False), first(self.shortfall <= tolerance)
         return meeting if self.shortfall[keeping] > tolerance + _CLEARLY * self._error(problem, keeping) else keeping
 
     def safest(self, problem: TunedProblem) -> int:
@@ -108,10 +115,9 @@ class Assessor:
         averaged = averaged and len(logits) > 1
         kept = logits.mean(axis=0, dtype=np.float64) if averaged else unseen
         if goal.approval_rate is None:
-            # Single precision blurs scores that are equal, and a cut-off must not fall between those.
-            cutoffs = quantile_thresholds(kept, _CUTOFFS, apart=1e-4)
+            cutoffs = quantile_thresholds(kept, _CUTOFFS, apart=_APART)
         else:
-            cutoffs = np.array([threshold_for_share(kept, goal.approval_rate, apart=1e-4)])
+            cutoffs = np.array([threshold_for_share(kept, goal.approval_rate, apart=_APART)])
         counts = self._counts(unseen, cutoffs)
         if averaged:
             # Where many rows share a score, the folds' models split them and their mean does not. So count the
