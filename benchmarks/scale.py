@@ -1,9 +1,9 @@
 """Time, peak memory, tasks and bytes moved, on separate scheduler and worker processes limited to 2 GB.
 
 Usage: python -m benchmarks.scale [COMMAND]... [ROWSxWORKERS]... (default: all, on 10000000x2 and 100000000x2)
-The synthetic rows are generated as they are read, so each pass over the table pays for making them, and no disk is
-needed but for the shuffle of `profile`: 9 GB for a billion rows. A worker's memory includes the child processes in
-which it fits models. Nothing else may use the loopback device.
+The synthetic rows are made as they are read, from two blocks that each worker keeps, with fresh identifiers and incomes
+in every part. So no time goes to decoding files, and the only disk needed is for the shuffle of `profile`. A worker's
+memory includes the child processes in which it fits models. Nothing else may use the loopback device.
 """
 
 import json
@@ -15,8 +15,9 @@ from distributed.diagnostics.plugin import SchedulerPlugin
 
 import fairast_scale as fs
 from benchmarks.harness import watched
+from benchmarks.repeated import RepeatedLending
 from fairast_scale.cluster import ClusterOptions, running_on
-from fairast_scale.synthetic import LENDING_SPEC, SyntheticLending
+from fairast_scale.synthetic import LENDING_SPEC
 from tests.support import Cluster
 
 SPEC = fs.Spec(label="repaid", favorable="yes", protected="sex", privileged={"sex": "M"})
@@ -43,7 +44,7 @@ def loopback_bytes():
 
 def as_client(name, rows, address):
     with running_on(ClusterOptions(scheduler=address)):
-        print(json.dumps(COMMANDS[name](SyntheticLending(int(rows), seed=7, decisions=True)).to_dict()))
+        print(json.dumps(COMMANDS[name](RepeatedLending(int(rows))).to_dict()))
 
 
 def measure(name, rows, workers):
