@@ -12,7 +12,7 @@ from fairast_scale.training.candidates import Candidate, Trial
 from fairast_scale.training.pooling import GroupPooling
 
 HEAD_START = 0.003
-"""The utility that the favourite gains on the others with each doubling of the training rows."""
+"""The utility that a favourite gains on the others with each doubling of the training rows."""
 
 _BEYOND_CHANCE = 1.5
 _DISAGREEMENT = 0.1
@@ -52,8 +52,9 @@ def level_utilities(candidates: Sequence[Candidate], favourites: Sequence[str], 
     """Return the candidates, of which the first is the baseline, with the utility to expect at one and the same gap.
 
     On a sample, each lands a little wide or short of its aim, and a wider gap brings utility with it.
-    What the favourite paid for its own step from the baseline gives the price of that.
-    The favourite has a head start, so that it gives way only to a candidate that is clearly better.
+    What a favourite paid for its own step from the baseline gives the price of that.
+    Favourites and post-processors stand on the base model, which gains most from the rows that a sample lacks.
+    They have a head start, and give way only to a candidate that is clearly better.
     """
     baseline, favourite = candidates[0], next((each for each in candidates if each.algorithm in favourites), None)
     if favourite is None:
@@ -62,7 +63,8 @@ def level_utilities(candidates: Sequence[Candidate], favourites: Sequence[str], 
     price = float(np.clip(paid / step, 0, 1)) if step > favourite.final_error > 0 else 0.0
 
     def expected(each: Candidate) -> float:
-        head_start = HEAD_START * np.log2(scale) + each.utility_error if each.algorithm in favourites else 0
+        gains = each.algorithm in favourites or each.stage == "post"
+        head_start = HEAD_START * np.log2(scale) + each.utility_error if gains else 0
         return float(each.utility + head_start - price * np.nan_to_num(each.distance - favourite.distance))
 
     return [replace(each, expected_utility=expected(each)) for each in candidates]

@@ -39,6 +39,8 @@ class TrainingProtocol(ABC):
     runs_at_once: ClassVar[int]
     """After so many sample runs, the candidates that cannot win drop out."""
     least_finalists: ClassVar[int]
+    favourites: ClassVar[Sequence[str]] = ()
+    """The algorithms that win on most tables. They always get the final test."""
 
     @abstractmethod
     def base_model(self, wanted: Any) -> Any: ...
@@ -100,6 +102,7 @@ class Standard(TrainingProtocol):
 
     drops_incomplete_rows, compares_sides, for_deployment = False, False, True
     runs_at_once, least_finalists = 1, 1
+    favourites = ("CB", "TO")
 
     ROUNDS = ((4_000, 30_000), (40_000, 100_000))
     SLACK = 1.25

@@ -68,8 +68,7 @@ class Entrant:
 
     @property
     def favourite(self) -> bool:
-        """Constrained boosting wins on most tables, and gains most from the rows that a sample lacks."""
-        return self.algorithm.card.code == "CB"
+        return self.algorithm.card.code in self.config.protocol.favourites
 
 
 @dataclass(frozen=True)

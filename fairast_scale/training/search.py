@@ -37,7 +37,7 @@ def with_alternatives(study: Study) -> tuple[Study, list[str]]:
     """Add the refits to a study of the user's model. Return its drivers too."""
     drivers, entrants = _drivers(study.data.snapshot, study.summary, study.options), []
     for entrant in study.entrants:
-        if entrant.favourite and entrant.config.score is not None:
+        if entrant.card.continues_from_scores and entrant.config.score is not None:
             card = replace(
                 entrant.card, code=f"{entrant.card.code}-refit", name=f"Refit by {entrant.card.name.lower()}"
             )

@@ -91,7 +91,7 @@ class Study:
             distance = pooling.distance(trial.scoring, goal.measure, trial.figures)
             run = {"distance": distance, "expected_distance": distance, "final_error": 0.0, "utility_error": 0.0}
             run |= protocol.forecast(trial, pooling, goal, test_rows)
-            # The favourite measures its gap on held-out rows and leaves noise alone, where others tune it away.
+            # A favourite measures its gap on held-out rows and leaves noise alone, where others tune it away.
             run["expected_distance"] -= entrant.favourite * run["final_error"]
             met = run["expected_distance"] <= 1.5 * goal.tolerance + run["final_error"]
             run["degenerate"] = protocol.is_degenerate(trial.scoring, baseline.scoring, met)

@@ -98,7 +98,7 @@ class _Tests:
             self._test(untested)
 
     def ranked(self) -> list[Finalist]:
-        """Return the finalists in their last order. The favourite takes a place if it now has the better claim."""
+        """Return the finalists in their last order. A favourite takes a place if it now has the better claim."""
         race, protocol = self.race, self.study.config.protocol
         finalists, unraced = race.finalists(), len(race.order) <= 2 and not race.standings
         running = {each.card.code: each for each in race.order if each in finalists or each.favourite or unraced}
@@ -108,8 +108,11 @@ class _Tests:
             )
             for each in running.values()
         ]
-        order = [self.tested[running[each.algorithm]] for each in self.study.rank(figures) if not each.degenerate]
-        return order[: race.options.top or (len(order) if unraced else len(finalists))]
+        ranked = [running[each.algorithm] for each in self.study.rank(figures) if not each.degenerate]
+        # Favourites have held-out figures for all the training rows, which tell them apart better than a sample.
+        favourites = iter(self.study.rank([self._on_training_rows[each] for each in ranked if each.favourite]))
+        ranked = [running[next(favourites).algorithm] if each.favourite else each for each in ranked]
+        return [self.tested[each] for each in ranked[: race.options.top or (None if unraced else len(finalists))]]
 
     def in_order(self) -> list[Finalist]:
         return [self.tested[each] for each in self.race.order if each in self.tested]
