@@ -2,6 +2,7 @@
 
 python -m benchmarks.databases load postgres 1000000      # also: mariadb
 python -m benchmarks.databases audit postgres 10000000
+python -m benchmarks.databases score trino 10000000       # also: postgres, clickhouse
 python -m benchmarks.databases memory sqlite 20000000     # also: postgres, mariadb, duckdb
 
 Each starts a server and fills it with synthetic rows. To use a filled one, pass its URL in place of the engine.
@@ -13,6 +14,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
+from unittest import mock
 
 import connectorx
 import dask.dataframe as dd
@@ -25,8 +27,10 @@ from dask.system import CPU_COUNT
 
 import fairast_scale as fs
 from benchmarks.harness import FAIRAST, report, timed, watched
+from fairast_connectors.sql.session import Session
 from fairast_scale.synthetic import lending_table
 from tests import servers
+from tests.databases import warehouses
 from tests.support import Cluster
 
 ROLES = ["--label", "repaid", "--favorable", "yes", "--protected", "sex"]
@@ -111,6 +115,69 @@ def audit(url: str, rows: int) -> None:
     print(f"The command, with its start-up: {watched(command)[0]:.3g} s")
 
 
+class LargeTrino(warehouses.Trino):
+    java, memory = ("-Xmx10G", "-XX:+UseG1GC"), "4GB"
+
+
+SEED_ROWS = 20_000
+COPIES = {
+    "postgres": ("generate_series(0, {0} - 1) AS copies (copy)", "random()", ""),
+    "trino": ("UNNEST(sequence(0, {0} - 1)) AS copies (copy)", "random()", ""),
+    "clickhouse": (
+        "(SELECT number AS copy FROM numbers({0})) AS copies",
+        "randCanonical()",
+        "ENGINE = MergeTree ORDER BY ()",
+    ),
+}
+"""For each engine: a table of numbers, a random number, and how the table is stored."""
+
+
+def multiply(database: Any, engine: str, rows: int) -> None:
+    """Fill `scored` with copies of a few rows, each with a fresh identifier and a score that no other row has."""
+    seed = lending_table(SEED_ROWS, seed=7, decisions=True)
+    database.load("seed", seed)
+    copies, random, storage = COPIES[engine]
+    fresh = {"applicant_id": f"applicant_id + {SEED_ROWS} * copy", "score": f"0.99 * score + 0.01 * {random}"}
+    columns = ", ".join(f"{fresh.get(name, name)} AS {name}" for name in seed.column_names)
+    source = f"seed CROSS JOIN {copies.format(rows // SEED_ROWS)}"
+    database.execute(f"CREATE TABLE scored {storage} AS SELECT {columns} FROM {source}")
+    if engine == "postgres":
+        database.execute("VACUUM ANALYZE scored", "CHECKPOINT")
+
+
+def score(engine: str, rows: int) -> None:
+    """Time the default audit of a continuous score with a cut-off, which has AUC, calibration and subgroups too."""
+    starters = {"postgres": servers.postgres, "clickhouse": warehouses.clickhouse}
+    with starters[engine]() if engine in starters else warehouses.trino(LargeTrino) as database:
+        multiply(database, engine, rows)
+        moved: list[int] = []
+
+        def counting(session: Session, *arguments: Any, read: Any = Session._read) -> Iterator[Any]:
+            for batch in read(session, *arguments):
+                moved.append(len(batch))
+                yield batch
+
+        def by_pandas() -> pd.Series:
+            connection = sa.create_engine(with_driver(database.url))
+            frame = pd.read_sql("SELECT sex, ethnicity, repaid, score FROM scored", connection)
+            return frame.groupby(["sex", "ethnicity", "repaid", frame["score"] >= 0.5]).size()
+
+        def ours() -> dict[str, Any]:
+            moved.clear()
+            spec = fs.Spec(label="repaid", favorable="yes", protected=["sex", "ethnicity"])
+            return fs.audit(fs.read(database.url, table="scored"), spec, score="score", cutoff=0.5).to_dict()
+
+        with mock.patch.object(Session, "_read", counting):
+            seconds, result = timed(ours, 2)
+        print(f"{engine}: {seconds:.3g} s, {sum(moved):,} rows moved, {sum(moved) / rows:.2%} of the table", flush=True)
+        peer, counts = timed(by_pandas)
+    [by_sex] = (each for each in result["tables"] if each["by"] == ["sex"])
+    for group in by_sex["groups"]:
+        own = counts[group["values"]["sex"]]
+        assert abs(group["selection_rate"] - own[:, :, True].sum() / own.sum()) < 1e-12
+    report(f"Audit a score of {rows:,} rows", seconds, "read_sql and groupby", peer)
+
+
 def memory(url: str, rows: int, on_cluster: bool) -> None:
     command, others = [*FAIRAST, "profile", url, "--table", f"loans_{rows}", *ROLES, "--json"], []
     with Cluster() if on_cluster else nullcontext() as cluster:
@@ -124,12 +191,15 @@ def memory(url: str, rows: int, on_cluster: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("job", choices=["load", "audit", "memory"])
+    parser.add_argument("job", choices=["load", "audit", "score", "memory"])
     parser.add_argument("engine")
     parser.add_argument("rows", type=int)
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--cluster", action="store_true", help="weigh a scheduler and two workers too")
     given = parser.parse_args()
+    if given.job == "score":
+        score(given.engine, given.rows)
+        return
     with filled(given.engine, given.rows) as url:
         if given.job == "load":
             load(url, given.rows, given.peers)

@@ -129,7 +129,7 @@ def test_every_key_and_term_gives_what_the_engine_works_out(counting, fetched, m
         np.testing.assert_allclose(ours, expected, rtol=1e-9, atol=1e-12)
     scans = [sql for sql, _ in fetched if "LIMIT 1000001" in sql]
     assert all("GROUP BY" in sql or "sum(" in sql for sql, _ in fetched)
-    assert len(scans) == (len(SUMS) if most_groups < N and counting.url.startswith("mysql") else 1)
+    assert len(scans) == (len(SUMS) if most_groups < N and counting.url.startswith(("mysql", "postgresql")) else 1)
 
 
 def test_a_day_is_cut_in_utc_and_a_filter_keeps_its_ends(counting):

@@ -117,8 +117,8 @@ class Dialect:
     can_draw: str | None = None
     """Selects whether ``draw`` works on a table. Here and below, see `Source.about` for the placeholders."""
     grouping_sets: bool = True
-    fence: bool = False
-    """OFFSET 0 keeps the planner from working out a subquery's expression anew for each use."""
+    fence: str | None = None
+    """Ends a subquery, and keeps the planner from working out a subquery's expression anew for each use."""
     most_sums: int = 1_000
     """With more sums than this in a statement, the rows are read instead."""
     counts_distinct: bool = False
@@ -131,6 +131,8 @@ class Dialect:
     """Makes a session read-only, with ``{seconds}`` or ``{milliseconds}`` to wait for a lock."""
     end: tuple[str, ...] = ()
     """Undoes that, for a connection that goes back to the user's pool."""
+    tuning: tuple[str, ...] = ()
+    """Prepares a session for grouping."""
     holds_state: bool | str = False
     """Whether all statements after ``begin`` see one state, or a statement that selects the answer for a table."""
     moment: str | None = None

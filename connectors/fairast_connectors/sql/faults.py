@@ -71,7 +71,7 @@ _CAUSES: list[tuple[str, type[RunError], str]] = [
         r"\b28P01\b|\b28000\b|authentication.failed|no password supplied|pg_hba\.conf|login failed"
         r"|access denied for user.*using password|incorrect username or password"
         r"|(error|status|HTTP):? 401\b|invalid (access token|credentials)"
-        r"|token is invalid|default credentials|unable to locate credentials|password is empty",
+        r"|token is invalid|default credentials|unable to locate credentials|password is empty|decrypt key",
         LoginFailed,
         "{address} did not accept the login: {cause}. Check the user, and the password, key or token.",
     ),

@@ -38,7 +38,9 @@ class Grouping:
         described: Sequence[str] = (),
     ) -> None:
         self._terms = terms = Terms(columns, dialect)
-        self._queries = [replace(each, keys=tuple(map(terms.simplest, each.keys))) for each in queries]
+        self._queries = [
+            replace(each, keys=tuple(terms.simplest(key, each.keys) for key in each.keys)) for each in queries
+        ]
         self._dialect, self.apart = dialect, apart
         self.columns: list[Column] = []
         """What the statement selects. The numbers below are places in this list."""

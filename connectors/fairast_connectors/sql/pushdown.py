@@ -125,7 +125,7 @@ class Pushdown:
         if unknown and not grouping.apart and self.state.database.source.table and self.dialect.limit_is_cheap:
             statement = grouping.forecast(rows.limit(PROBE_ROWS))
             found = self.fetch("How many groups are there among the first rows?", statement, [_COUNT])
-            most = PROBE_GROUPS * (MERGED_SHARE if grouping.is_merged else 1)
+            most = PROBE_GROUPS * (MERGED_SHARE if grouping.is_merged and self.dialect.grouping_sets else 1)
             if any(count > most for count in found.column(0).to_pylist()):
                 raise Declined
             self._known_few |= unknown

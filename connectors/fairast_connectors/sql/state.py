@@ -74,6 +74,8 @@ class State:
 
     def _hold(self, session: Session) -> None:
         source, dialect = session.source, session.dialect
+        for setting in dialect.tuning:
+            session.ask(setting)
         holds = dialect.holds_state
         if isinstance(holds, str):
             holds = bool(source.table and session.ask(source.about(holds))[0][0])

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from fairast_connectors.aggregation import (
     Term,
     Value,
     Within,
+    columns_of,
 )
 from fairast_connectors.sql.columns import Column, computed, is_number
 from fairast_connectors.sql.conditions import OneOf
@@ -34,7 +36,7 @@ from fairast_connectors.sql.expressions import Expression, Filled, Select, doubl
 
 MOST_BRANCHES = 200
 MOST_EDGES = 5_000
-_FAN_OUT = 16
+_FAN_OUT = 4
 _MOST_HASHED = 50
 
 CELLS, NUMBERS, COMBINED, CURVED, LAST = range(5)
@@ -59,25 +61,35 @@ class Terms:
     def __init__(self, columns: Mapping[str, Column], dialect: Dialect) -> None:
         self.columns, self.dialect = columns, dialect
         self._layers: list[list[Expression]] = [[] for _ in range(LAST)]
+        self._costly: set[int] = set()
         self._names: dict[Hashable, Expression] = {}
 
     def over(self, rows: Select) -> Select:
         """Begin a statement on the rows, in which everything collected so far can be used."""
         inner = rows.with_only_columns(*self._layers[CELLS] or [sa.literal_column("1").label("fs_one")])
+        last = max((depth for depth, layer in enumerate(self._layers) if layer), default=CELLS)
         for depth, layer in enumerate(self._layers):
             if layer and depth > CELLS:
                 inner = sa.select(sa.literal_column("*"), *layer).select_from(inner.subquery(f"layer{depth}"))
-            if layer and self.dialect.fence:
-                inner = inner.suffix_with("OFFSET 0")
+            if self.dialect.fence and (depth == last or depth in self._costly):
+                inner = inner.suffix_with(self.dialect.fence)
         return sa.select().select_from(inner.subquery("cells"))
 
     def _define(self, layer: int, subject: Hashable, build: Callable[[], Expression]) -> Expression:
         if subject not in self._names:
             value = build()
             name = f"fs_t{len(self._names)}"
+            if self._is_costly(subject):
+                self._costly.add(layer)
             self._layers[layer].append(value.label(name))
             self._names[subject] = sa.column(name)
         return self._names[subject]
+
+    def _is_costly(self, subject: Hashable) -> bool:
+        if isinstance(subject, str):
+            column = self.columns[subject]
+            return is_number(column.type) and column.stored is not None
+        return isinstance(subject, Lookup | Linear | Logistic) or (isinstance(subject, Number) and subject.log)
 
     def cell(self, name: str) -> Expression:
         return self._define(CELLS, name, lambda: self.columns[name].value)
@@ -86,8 +98,10 @@ class Terms:
         cells = [(self.cell(name), self.columns[name].type) for name in names]
         return self._define(NUMBERS, ("hash", names), lambda: hash_of(cells, self.dialect))
 
-    def simplest(self, key: Key) -> Key:
+    def simplest(self, key: Key, beside: Sequence[Key]) -> Key:
         """Group by the values themselves where SQL cannot cut them. Finer cells always do."""
+        if (whole := Value(*columns_of([key]))) in beside:
+            return whole
         if isinstance(key, Period):
             is_time = pa.types.is_timestamp(self.columns[key.column].type)
             return Period(key.column, "day") if is_time else Value(key.column)
@@ -105,12 +119,17 @@ class Terms:
             day = self._define(CELLS, key, lambda: Filled(template, column.reference))
             return [Column("", TEXT, day, Filled(self.dialect.as_text, day))]
         number = replace(key.number, fill=None)
-        keys = [self._define(COMBINED, key, lambda: self._bin(key, self.term(number)))]
-        if self._usable(number) is not None:
+        cell, usable = self._double(number.column), self._usable(number)
+        found = self._bin(key, Filled(self.dialect.ln, cell) if number.log else cell)
+        keys: dict[Hashable, Any]
+        if usable is None:
+            keys = {key: found}
+        elif not (number.log or _codes(number.missing, DOUBLE)):
+            keys = {key: sa.case((usable, found), else_=cell)}  # No bin is NaN or infinite.
+        else:
             # Each kind of missing value is a cell of its own.
-            odd = sa.case((self.term(number).is_(None), self._double(number.column)))
-            keys.append(self._define(COMBINED, ("odd", number), lambda: odd))
-        return [computed(each, DOUBLE) for each in keys]
+            keys = {key: sa.case((usable, found)), ("odd", number): sa.case((usable, sa.null()), else_=cell)}
+        return [computed(self._define(COMBINED, subject, partial(keys.get, subject)), DOUBLE) for subject in keys]
 
     def _value(self, name: str) -> Column:
         column = self.columns[name]
@@ -148,7 +167,8 @@ class Terms:
             case Linear() if layer > COMBINED:
                 return self._define(COMBINED, term, lambda: self.term(term, COMBINED))
             case Linear(terms, coefficients, intercept):
-                parts = (self.term(each, layer) * double(by) for each, by in zip(terms, coefficients, strict=True))
+                pairs = zip((self.term(each, layer) for each in terms), coefficients, strict=True)
+                parts = (each if by == 1 else each * double(by) for each, by in pairs)
                 return _joined([self._constant(intercept), *parts], " + ")
             case Logistic() if layer > CURVED:
                 return self._define(CURVED, term, lambda: self.term(term, CURVED))

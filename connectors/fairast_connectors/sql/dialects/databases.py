@@ -85,7 +85,8 @@ POSTGRESQL = Dialect(
         "SELECT relkind IN ('r', 'm', 'p') AND has_table_privilege(oid, 'SELECT') "
         "FROM pg_catalog.pg_class WHERE oid = to_regclass({path})"
     ),
-    fence=True,
+    grouping_sets=False,  # They are never run in parallel.
+    fence="OFFSET '0'",  # A bare 0 would need a cast, and that would rule out a parallel plan.
     most_sums=150,
     begin=(
         "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY",
@@ -94,6 +95,13 @@ POSTGRESQL = Dialect(
         "SET LOCAL DateStyle = ISO",
     ),
     end=("ROLLBACK",),
+    # The planner cannot tell how few cells a computed key has, and would sort the rows or compile for seconds.
+    tuning=(
+        "SET LOCAL enable_sort = off",
+        "SET LOCAL hash_mem_multiplier = 16",
+        "SET LOCAL jit_inline_above_cost = -1",
+        "SET LOCAL jit_optimize_above_cost = -1",
+    ),
     holds_state=True,
     column_names=(
         "SELECT CAST(attname AS text) FROM pg_catalog.pg_attribute "
