@@ -11,10 +11,10 @@ from fairast_connectors.runtime.errors import InputError, RunError
 from fairast_jobs.history.journal import AlertChanges, Journal
 from fairast_jobs.history.records import ScanResult, Status, overall
 from fairast_jobs.history.store import Row, open_history
-from fairast_jobs.jobfile.job import Job, Scan
+from fairast_jobs.jobfile.job import Job
 from fairast_jobs.notify.alerts import after_death, after_scans
 from fairast_jobs.notify.deliver import deliver_alerts, deliver_metrics, deliver_unrecorded
-from fairast_jobs.scanning.deadline import Deadline
+from fairast_jobs.scanning.deadline import Deadline, watchdog
 from fairast_jobs.scanning.reports import Reports
 from fairast_jobs.scanning.scan import Context, run_scan
 from fairast_scale.analyses.result import versions
@@ -35,8 +35,13 @@ def run_job(job: Job, as_of: date | None = None, scheduled_for: datetime | None 
     longest_run = sum(scan.timeout for scan in job.scans) + DELIVERY_SECONDS
     patience = longest_run if scheduled_for else LOCK_SECONDS
     busy = RunError(f"The job {job.name!r} is already running on this history. Try again when it has ended.")
+    stalled = partial(_abandon, job, as_of is not None, "The run stalled outside its scans, perhaps on its history.")
     try:
-        with open_history(job.history, create=True) as history, history.holding(job.name, patience) as held:
+        with (
+            watchdog(patience + longest_run, stalled),
+            open_history(job.history, create=True) as history,
+            history.holding(job.name, patience) as held,
+        ):
             if not held:
                 raise busy
             journal = Journal(history, job.name)
@@ -88,13 +93,13 @@ def _outcomes(context: Context) -> Iterator[ScanResult]:
             yield from (ScanResult(scan.name, "", None, Status.FAILED, job.describe(error)) for scan in job.scans)
             return
         for scan in job.scans:
-            yield from run_scan(scan, context, Deadline(scan, partial(_abandon, context, scan)))
+            yield from run_scan(scan, context, Deadline(scan, partial(_abandon, job, context.rerun)))
 
 
-def _abandon(context: Context, scan: Scan, why: str) -> None:
+def _abandon(job: Job, rerun: bool, why: str) -> None:
     """Leave a process whose main thread cannot be interrupted. The history shows the run as interrupted."""
-    message = f"{scan.name}: {why} It could not be cancelled, so the run was ended."
-    if not context.rerun:
-        deliver_unrecorded(context.job, message)
+    message = f"{why} It could not be cancelled, so the run was ended."
+    if not rerun:
+        deliver_unrecorded(job, message)
     print(f"Error: {message}", file=sys.stderr, flush=True)
     os._exit(1)

@@ -158,6 +158,15 @@ def test_a_flood_of_alerts_fits_one_teams_message():
     assert "run 999" in body
 
 
+def test_recoveries_do_not_crowd_breaches_out_of_a_message():
+    kinds = ["breach"] * 3 + ["recovery"] * 2000
+    body = payload(
+        "slack", "job", [{"run": 1, "kind": kind, "scan": "s", "slice": "", "message": "m"} for kind in kinds]
+    )
+    assert body["text"].count("BREACH") == 3
+    assert [each["kind"] for each in body["alerts"]] == kinds[:1000]
+
+
 def samples(text):
     families = text_string_to_metric_families(text)
     return {(each.name, *sorted(each.labels.values())): each.value for family in families for each in family.samples}

@@ -51,13 +51,17 @@ def test_a_history_from_every_release_opens_and_carries_on(tmp_path, history, fo
     """Each fixture is a dump of a job that passed and then breached. None is ever edited."""
     with closing(sqlite3.connect(tmp_path / "fairast-history.db")) as database:
         database.executescript((FIXTURES / f"{format:04}.sql").read_text())
+    before = (tmp_path / "fairast-history.db").read_bytes()
     assert [each["status"] for each in history("--json")] == ["breached", "passed"]
     assert "impact_ratio is 0.6 for sex=F" in history("show", 2, "--html", "run.html")
     assert "sex=F" in history("plot")
+    assert (tmp_path / "fairast-history.db").read_bytes() == before
+    first = history("show", 1, "--json")
     save(tmp_path, decisions())
     record = run(write_job(tmp_path, {"limits": {"impact_ratio": {"min": 0.8, "drift": 1}}}))
     assert (record["id"], record["status"], alerts(record)) == (3, "passed", [("recovery", "loans", "impact_ratio")])
     assert history("compare", "--json")["notes"] == []
+    assert history("show", 1, "--json") == first
 
 
 def test_a_history_from_a_newer_release_is_refused_untouched(tmp_path):

@@ -6,11 +6,15 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from alembic import command
+from alembic.config import Config
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import csv
+from sqlalchemy import MetaData, NullPool, create_engine, make_url
 
 import fairast_scale as fs
+from fairast_jobs.history.tables import VERSION_TABLE
 from fairast_jobs.history.views import run_document
 from fairast_jobs.limits.bounds import Bounds
 from tests.jobs.support import run, save, write_job
@@ -138,12 +142,33 @@ def test_each_group_is_announced_once_when_it_breaches_and_once_when_it_recovers
     assert after(B=good, C=(90, 150)) == [("recovery", subject, "race=C")]
 
 
-def test_an_open_alert_of_the_first_release_carries_over_to_each_group_that_it_named(tmp_path):
+def copy_first_revision(file, url):
+    """Move a SQLite history of revision 0001 to PostgreSQL as it is."""
+    source, target = (
+        create_engine(each, poolclass=NullPool)
+        for each in (f"sqlite:///{file}", make_url(url).set(drivername="postgresql+psycopg"))
+    )
+    tables = MetaData()
+    tables.reflect(source)
+    with source.connect() as old, target.begin() as new:
+        config = Config(attributes={"connection": new})
+        config.set_main_option("script_location", "fairast_jobs.history:migrations")
+        command.upgrade(config, "0001")
+        for table in (each for each in tables.sorted_tables if each.name != VERSION_TABLE):
+            for row in old.execute(table.select()).mappings():
+                # The identifiers count from 1 in both, and so the sequences keep up.
+                new.execute(table.insert().values({name: row[name] for name in row if name != "id"}))
+
+
+def test_an_open_alert_of_the_first_release_carries_over_to_each_group_that_it_named(tmp_path, history_place):
     """In the fixture, B and C breach two limits, and a third is undefined."""
-    with closing(sqlite3.connect(tmp_path / "fairast-history.db")) as database:
+    with closing(sqlite3.connect(tmp_path / "history.db")) as database:
         database.executescript((Path(__file__).parent / "histories" / "0001-two-groups.sql").read_text())
     limits = {"impact_ratio": {"min": 0.8}, "disparities": {"max": 0}, "tpr_gap": {"max": 0.05}}
-    path, good, poor = write_job(tmp_path, {**BY_RACE, "limits": limits}), (600, 1000), (300, 1000)
+    if "://" in history_place:
+        copy_first_revision(tmp_path / "history.db", history_place)
+    path = write_job(tmp_path, {**BY_RACE, "limits": limits}, output={"history": history_place})
+    good, poor = (600, 1000), (300, 1000)
 
     def after(**groups):
         save(tmp_path, races(A=good, **groups))

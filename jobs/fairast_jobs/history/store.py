@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Select, func, select, update
+from sqlalchemy import Column, Connection, Executable, Select, Table, func, inspect, select, update
 from sqlalchemy.exc import DBAPIError
 
 from fairast_connectors.runtime.errors import InputError
@@ -31,7 +31,8 @@ def open_history(location: LocationTemplate, *, create: bool = False) -> Iterato
         found = revision(connection, location)
         if found is None and not create:
             raise absent
-        if found != REVISION:
+        # A reader may have no right to write, and must not lock out the older release that runs the jobs.
+        if create and found != REVISION:
             migrate(connection)
         connection.commit()
         yield History(connection)
@@ -92,12 +93,18 @@ class History:
         if run is None:
             raise InputError(f"The history has no run {number}. `fairast history` lists those that it has.")
         for name, table in (("scans", scans), ("alerts", alerts), ("deliveries", deliveries)):
-            run[name] = self.fetch(select(table).where(table.c.run == number).order_by(table.c.id))
+            run[name] = self.fetch(select(*self._columns(table)).where(table.c.run == number).order_by(table.c.id))
         steps: Mapping[int, list[Row]] = {scan["id"]: scan.setdefault("steps", []) for scan in run["scans"]}
         for step in self.fetch(select(results).join(scans).where(scans.c.run == number).order_by(results.c.step)):
             # A run that is under way may have added a scan since they were read.
             steps.get(step.pop("scan_id"), []).append(step)
         return run
+
+    def _columns(self, table: Table) -> list[Column[Any]]:
+        """Return those that this history has. One of an earlier revision lacks some."""
+        with self.connection.begin():
+            present = {each["name"] for each in inspect(self.connection).get_columns(table.name)}
+        return [column for column in table.c if column.name in present]
 
     def readings(self, job: str | None, most: int) -> list[Row]:
         """Return the readings of each step of the latest runs, in order of the date that they were as of."""

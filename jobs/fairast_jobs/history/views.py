@@ -88,7 +88,7 @@ def _title(row: Row) -> str:
 
 def _alert_line(alert: Row) -> str:
     subject = ", ".join(filter(None, (_title(alert), alert["subject"])))
-    return f"{alert['kind']}: {of_group(alert['group'], subject)}"
+    return f"{alert['kind']}: {of_group(alert.get('group', ''), subject)}"
 
 
 def _common_folder(paths: Sequence[str]) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import date, tzinfo
 from pathlib import Path
@@ -156,9 +156,18 @@ def _scan(keys: Mapping[str, Any], folder: Path) -> Scan:
         window=window,
         limits=_limits(keys.get("limits", {}), steps, window),
         timeout=_seconds(keys.get("timeout", DEFAULT_TIMEOUT)),
-        settings={**keys, "source": str(source)}
-        | ({"connect_args": dict.fromkeys(arguments, MASK)} if arguments else {}),
+        settings=_without_secrets(keys, source, arguments),
     )
+
+
+def _without_secrets(keys: Mapping[str, Any], source: object, driver_arguments: Iterable[str]) -> dict[str, Any]:
+    settings = {**keys, "source": str(source)}
+    if "connect_args" in keys:
+        settings["connect_args"] = dict.fromkeys(driver_arguments, MASK)
+    for name in keys.keys() & STEPS.keys():
+        paths = keys[name].keys() & STEPS[name].paths((*READ, *WRITTEN))
+        settings[name] = {**keys[name], **{key: str(LocationTemplate(keys[name][key], Path())) for key in paths}}
+    return settings
 
 
 def _seconds(typed: str) -> int:

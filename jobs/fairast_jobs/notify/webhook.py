@@ -14,6 +14,8 @@ TEXT_BYTES = 16_000
 """Teams refuses a message of over 28 KB."""
 LINE_CHARACTERS = 500
 LINE_OVERHEAD = 80
+MOST_AS_DATA = 1000
+"""A message that is refused for its size would hold back every later alert."""
 
 _TEAMS_HOSTS = (".logic.azure.com", ".powerplatform.com", ".webhook.office.com")
 
@@ -31,7 +33,8 @@ def payload(format: str, job: str, alerts: Sequence[Mapping[str, Any]]) -> dict[
     if format == "slack":
         # Escaped, a value such as <!channel> in someone's table pings nobody.
         text = html.escape("\n".join(lines), quote=False)
-        return {"text": text, "mrkdwn": False, "unfurl_links": False, "job": job, "alerts": alerts}
+        data = [alerts[at] for at in sorted(_by_urgency(alerts)[:MOST_AS_DATA])]
+        return {"text": text, "mrkdwn": False, "unfurl_links": False, "job": job, "alerts": data}
     # A TextRun, unlike a TextBlock, is not read as Markdown.
     body = [{"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": line}]} for line in lines]
     card = {"type": "AdaptiveCard", "version": "1.2", "body": body}
@@ -39,17 +42,23 @@ def payload(format: str, job: str, alerts: Sequence[Mapping[str, Any]]) -> dict[
     return {"type": "message", "attachments": [attachment]}
 
 
+def _by_urgency(alerts: Sequence[Mapping[str, Any]]) -> list[int]:
+    """Return positions: the latest run first, and within a run the order of raising, in which recoveries are last."""
+    return sorted(range(len(alerts)), key=lambda at: -(alerts[at]["run"] or 0))
+
+
 def _lines(job: str, alerts: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Keep the newest alerts that fit."""
-    lines: list[str] = []
+    """Keep the most urgent alerts that fit, oldest first."""
+    lines: dict[int, str] = {}
     room = TEXT_BYTES
-    for alert in reversed(alerts):
+    for at in _by_urgency(alerts):
+        alert = alerts[at]
         run = f"run {alert['run']}" if alert["run"] else "not recorded"
         place = ", ".join(filter(None, (scan_title(alert["scan"], alert["slice"]), run)))
         line = f"{alert['kind'].upper()} ({place}): {alert['message']}"[:LINE_CHARACTERS]
         room -= len(json.dumps(line)) + LINE_OVERHEAD
         if room < 0:
-            lines.append(f"{len(alerts) - len(lines):,} more alerts are in `fairast history`.")
             break
-        lines.append(line)
-    return [f"Fairness job {job}", *reversed(lines)]
+        lines[at] = line
+    more = [f"{len(alerts) - len(lines):,} more alerts are in `fairast history`."] if room < 0 else []
+    return [f"Fairness job {job}", *(lines[at] for at in sorted(lines)), *more]

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from fairast_connectors.runtime.errors import RunError
@@ -26,7 +27,7 @@ class Deadline:
     def __init__(self, scan: Scan, on_stuck: Callable[[str], None]) -> None:
         self._end, self._on_stuck = time.monotonic() + scan.timeout, on_stuck
         self._message = (
-            f"The scan did not finish within its time limit of {scan.timeout:,} s. "
+            f"The scan {scan.name} did not finish within its time limit of {scan.timeout:,} s. "
             "Look for a locked table or a stalled server, or raise `timeout`."
         )
 
@@ -36,22 +37,32 @@ class Deadline:
         left = self._end - time.monotonic()
         if left <= 0:
             raise RunError(self._message)
-        watchdog = threading.Timer(left + STUCK_SECONDS, self._on_stuck, [self._message])
         previous = signal.signal(signal.SIGALRM, _expire)
-        watchdog.start()
         try:
-            try:
-                signal.setitimer(signal.ITIMER_REAL, left, REPEAT_SECONDS)
-                yield
-            finally:
-                signal.setitimer(signal.ITIMER_REAL, 0)
+            with watchdog(left + STUCK_SECONDS, partial(self._on_stuck, self._message)):
+                try:
+                    signal.setitimer(signal.ITIMER_REAL, left, REPEAT_SECONDS)
+                    yield
+                finally:
+                    signal.setitimer(signal.ITIMER_REAL, 0)
         except _Expired:
             raise RunError(self._message) from None
         finally:
             # Again, since the interrupt may have come just before the call above.
             signal.setitimer(signal.ITIMER_REAL, 0)
-            watchdog.cancel()
             signal.signal(signal.SIGALRM, previous)
+
+
+@contextmanager
+def watchdog(seconds: float, act: Callable[[], None]) -> Iterator[None]:
+    """Call ``act`` from another thread if the block is still running after so long."""
+    timer = threading.Timer(seconds, act)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _expire(*_: Any) -> None:

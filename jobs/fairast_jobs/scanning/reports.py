@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from fairast_connectors.output.files import write_bytes
+from fairast_connectors.runtime.secrets import shown
 from fairast_jobs.jobfile.job import Job
 from fairast_scale.analyses.result import Result
 
@@ -29,7 +30,7 @@ class Reports:
         stem = "/".join([self.job.reports.reveal().rstrip("/"), *folders, step])
         for format in self.job.formats:
             write_bytes(f"{stem}.{format}", _rendered(result, format).encode())
-        return [f"{stem}.{format}" for format in self.job.formats]
+        return [shown(f"{stem}.{format}") for format in self.job.formats]
 
 
 def file_name(text: str) -> str:
