@@ -103,6 +103,7 @@ def drivers(source):
     model = users_model()
     roles = ["--protected", "sex", "--privileged", "sex=M", "--using", model, "--cutoff", 0.5, "--json"]
     ours, printed = timed(lambda: output_of(*FAIRAST, "audit", source, *roles), 2)
+    print(f"audit with drivers: ours {ours:.3g} s", flush=True)
     peer, expected = timed(lambda: json.loads(output_of(sys.executable, "-c", SHAP, source, model)))
     found = next(each for each in json.loads(printed)["tables"][0]["groups"] if each["values"]["sex"] == "F")
     gap = sum(expected["drivers"].values())

@@ -285,6 +285,10 @@ class Encoder:
         """Encode someone with the median of every number, and the commonest of every category."""
         return np.asarray(self._write([code.typical() for code in self.codes], 1)[0])
 
+    def average(self) -> Floats:
+        """Encode the average person in training. A file of format 1 knows only the typical one."""
+        return self.typical() if self.means is None else self.means
+
     def _write(self, columns: Sequence[Any], n_rows: int) -> Floats:
         x = np.zeros((n_rows, self.width))
         for block in blocks(n_rows, min(self.width, 64)):

@@ -71,7 +71,7 @@ def _exact(model: State, x: Floats, encoder: Encoder, origin: Codes, n_players: 
         forest.check(x.shape[1])
         found = forest.contributions(x, origin, n_players)
         return found + _exact(model["start"], x, encoder, origin, n_players) if "start" in model else found
-    mean, found = encoder.typical() if encoder.means is None else encoder.means, np.zeros((n_players, len(x)))
+    mean, found = encoder.average(), np.zeros((n_players, len(x)))
     if model["kind"] == "curve":
         found[origin[model["column"]]] = raw_score(model, x) - raw_score(model, mean[None])
     else:
@@ -83,7 +83,7 @@ def _exact(model: State, x: Floats, encoder: Encoder, origin: Codes, n_players: 
 def slope(rule: Rule, encoder: Encoder, feature: int) -> float:
     """Return how much the raw score of a typical person rises with one unit of a numerical feature."""
     step = np.arange(encoder.width) == encoder.edges[feature]
-    centre = np.where(step, encoder.means, encoder.typical())
+    centre = np.where(step, encoder.average(), encoder.typical())
     inputs = Inputs(x=centre[None], group=np.array([NO_GROUP]))
     low, high = (raw_scores(rule, replace(inputs, x=inputs.x + way * step))[0] for way in (-1, 1))
     return float(high - low) / 2

@@ -58,7 +58,8 @@ def from_bytes(content: bytes, name: str, trust: Trust) -> dict[str, Any]:
         )
     if _checksum(document.get("model")) != document.get("sha256"):
         raise InputError(f"The model file {name} is damaged: its checksum does not match. Save or copy it again.")
-    return _migrate(json.loads(json.dumps(document["model"]), object_hook=partial(_decode, trust=trust)), version)
+    state = json.loads(json.dumps(document["model"]), object_hook=partial(_decode, trust=trust))
+    return _migrate(state, document["format_version"])
 
 
 def _migrate(state: dict[str, Any], version: int) -> dict[str, Any]:

@@ -192,7 +192,8 @@ class Model(UserModel):
         stand_ins = StandIns.total(part.stand_ins for part in parts)
         stand_ins.check(self.encoder, [allow_shift] if isinstance(allow_shift, str) else allow_shift)
         arrays = zip(*((part.scores, part.chance, part.favorable) for part in parts), strict=True)
-        return PartDecisions(*map(np.concatenate, arrays), stand_ins)
+        scores, chance, favorable = map(np.concatenate, arrays)
+        return PartDecisions(scores, chance, favorable, stand_ins)
 
     def _decide_row(self, row: Row) -> PartDecisions:
         columns, reader = self.columns_in(row), self._row_reader
@@ -260,8 +261,8 @@ class Model(UserModel):
 
     def own_contributions(self, rows: pa.Table) -> Floats:
         parts = np.empty((len(rows), len(self.encoder.features) + 1))
-        for at, inputs in self._batches(rows):
-            parts[at] = explain.feature_contributions(self.rule, self.encoder, inputs)
+        for batch, inputs in self._batches(rows):
+            parts[batch] = explain.feature_contributions(self.rule, self.encoder, inputs)
         found, position = np.zeros((len(rows), len(self.columns))), {name: at for at, name in enumerate(self.columns)}
         for at, feature in enumerate(self.encoder.features):
             if self.upstream is None or feature.name != RAW_SCORE:

@@ -70,9 +70,9 @@ class Forest:
     def of_state(cls, trees: dict[str, np.ndarray]) -> Forest:
         """Take one of our own base models, whose inputs are never missing."""
         zeros = np.zeros(len(trees["feature"]) + 1, np.int64)
-        arrays = (trees[name] for name in ("roots", "feature", "value", "children"))
+        roots, feature, value, children = (trees[name] for name in ("roots", "feature", "value", "children"))
         cover = np.asarray(trees.get("cover", zeros[1:]), np.float64)
-        return cls(float(trees["bias"]), *arrays, cover, zeros[1:], zeros, zeros[:0])
+        return cls(float(trees["bias"]), roots, feature, value, children, cover, zeros[1:], zeros, zeros[:0])
 
     def check(self, width: int) -> None:
         """The kernels check no bounds, and these arrays may come from a file."""
@@ -100,23 +100,24 @@ class Forest:
         """Return path-dependent Shapley values, indexed [row, player]. ``players`` gives each column's player."""
         from fairast_scale.model.tree_kernels import add_shapley_values, trace_paths
 
-        size, splits = len(self.feature), self._splits()
-        ends, children = np.append(self.roots, size), np.array(self.children)
-        player, earlier, depth = np.full(size, -1), np.full(size, -1), np.zeros(size, np.int64)
-        parent, share = np.full(size, -1), np.ones(size)
+        n_nodes, splits = len(self.feature), self._splits()
+        ends, children = np.append(self.roots, n_nodes), np.array(self.children)
+        parent, player, earlier = np.full((3, n_nodes), -1)
+        share, depth = np.ones(n_nodes), np.zeros(n_nodes, np.int64)
         edges = (parent, player, earlier, share)
         trace_paths(np.array(self.feature), children, np.array(self.cover), np.array(players, np.int64), edges, depth)
         # Gauss-Legendre quadrature with q points is exact for a path of 2q distinct players.
         points, weights = np.polynomial.legendre.leggauss(max(1, (depth.max(initial=0) + 1) // 2))
         rule = np.array([(points + 1) / 2, weights / 2])
         largest = int(np.diff(ends).max(initial=1))
-        scratch = (np.empty((largest, len(points), BLOCK_ROWS)), np.empty((largest, BLOCK_ROWS)))
+        size = min(BLOCK_ROWS, max(1, len(x)))
+        scratch = (np.empty((largest, len(points), size)), np.empty((largest, size)))
         values = np.empty((len(x), n_players))
-        step = max(4, _CHUNK_CELLS // (BLOCK_ROWS * (x.shape[1] + n_players))) * BLOCK_ROWS
+        step = max(4, _CHUNK_CELLS // (size * (x.shape[1] + n_players))) * size
         for start in range(0, len(x), step):
             rows = x[start : start + step]
-            blocks = np.pad(rows, ((0, -len(rows) % BLOCK_ROWS), (0, 0))).reshape(-1, BLOCK_ROWS, x.shape[1])
-            found = np.zeros((len(blocks), n_players, BLOCK_ROWS))
+            blocks = np.pad(rows, ((0, -len(rows) % size), (0, 0))).reshape(-1, size, x.shape[1])
+            found = np.zeros((len(blocks), n_players, size))
             lanes = np.ascontiguousarray(blocks.transpose(0, 2, 1), np.float64)
             add_shapley_values(lanes, ends, splits, edges, rule, *scratch, np.empty((largest, len(points), 5)), found)
             values[start : start + step] = found.transpose(0, 2, 1).reshape(-1, n_players)[: len(rows)]

@@ -36,4 +36,5 @@ def shapley_by_fixed_orders(evaluate: Evaluate, n_rows: int, n_players: int, wid
     orders = [random.permutation(n_players) for _ in range(pairs)]
     orders += [n_players - 1 - order for order in orders]
     shape = (n_rows, n_players)
-    return sum(shapley_by_order(evaluate, np.broadcast_to(order, shape), width) for order in orders) / len(orders)
+    total = sum(shapley_by_order(evaluate, np.broadcast_to(order, shape), width) for order in orders)
+    return np.asarray(total / len(orders))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ def _store_groups(groups: Groups, treated_as: Codes, needed: bool) -> State:
         common = needed & (np.array(each.rows or [FEW_PEOPLE] * len(each.values)) >= FEW_PEOPLE)
         kept &= np.append(common, True)[keys[:, at]]
         keys[:, at] = np.append(np.cumsum(common) - 1, -1)[keys[:, at]]
-        levels.append({"reader": asdict(each.reader), "values": [each.values[code] for code in np.flatnonzero(common)]})
+        levels.append({"reader": asdict(each.reader), "values": list(compress(each.values, common))})
     return {"levels": levels, "groups": keys[kept], "treated_as": treated_as[kept]}
 
 

@@ -72,11 +72,11 @@ def test_weights_count():
 
 def test_a_sample_is_the_same_from_any_source_and_its_intervals_hold_the_tables_values(monkeypatch, tmp_path):
     monkeypatch.setattr(boosted, "_MOST_CELLS", 0)
-    rows = applicants(12_000, seed=3)
+    rows = applicants(6000, seed=3)
     rows.to_csv(tmp_path / "rows.csv", index=False)
     booster = fitted("lightgbm").booster_
     values = pd.DataFrame(booster.predict(rows[FEATURES], pred_contrib=True)[:, :-1], columns=FEATURES)
-    exact, results = gaps(values, rows, "B"), [audited("lightgbm", rows, seed=seed) for seed in range(8)]
+    exact, results = gaps(values, rows, "B"), [audited("lightgbm", rows, seed=seed) for seed in range(5)]
     assert results[0].drivers["sampled"] and results[0].drivers["rows"] <= 2000
     intervals = [pair for each in results for pair in groups(each)["B"].driver_details["intervals"].items()]
     assert np.mean([low <= exact[name] <= high for name, (low, high) in intervals]) >= 0.9

@@ -20,7 +20,7 @@ from fairast_scale.algorithms.registry import CATALOGUE
 from tests.selection.loans import SPEC, loans, spec
 from tests.support import fairast, need
 
-FIXTURES = Path(__file__).parent / "format-1"
+FIXTURES = sorted(Path(__file__).parent.glob("format-*/*.json"))
 LOANS = loans(1500)
 GROUPS = spec(protected=["sex", "homeowner"], privileged=[])
 
@@ -55,17 +55,17 @@ def test_every_saved_model_decides_the_same_in_a_new_process(tmp_path, monkeypat
     assert not os.listdir(locked)
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.json")), ids=lambda path: path.stem)
-def test_models_of_format_1_still_decide_as_they_did(path):
+@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_saved_models_still_decide_as_they_did(path):
     """These files stand for users' saved models. Never regenerate them."""
-    rows = pd.read_csv(FIXTURES / "decisions.csv")
+    rows = pd.read_csv(path.parent / "decisions.csv")
     model = fs.load_model(path)
     assert model.predict(rows).tolist() == rows[path.stem].tolist()
     assert model.predict(rows.drop(columns="applicant_id")).tolist() == rows[f"{path.stem} without id"].tolist()
 
 
 def test_there_is_a_fixture_for_every_algorithm():
-    assert {path.stem for path in FIXTURES.glob("*.json")} >= {each.card.code for each in CATALOGUE} - {"CB"}
+    assert {path.stem for path in FIXTURES if path.parent.name == "format-2"} >= {each.card.code for each in CATALOGUE}
 
 
 @pytest.fixture(scope="module")

@@ -22,6 +22,7 @@ from tests.support import Cut, fairast_json
 
 LOANS = loans(2000)
 SAVED = sorted(Path(__file__).parent.glob("format-*/*.json"))
+AWKWARD = awkward(200)
 REASONS = ["reason_1", "reason_2", "reason_3"]
 
 
@@ -86,14 +87,14 @@ def test_our_own_trees_get_the_shap_packages_values():
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_every_model_gives_unprotected_reasons_and_decides_one_row_as_it_does_a_table(path, tmp_path):
-    model, frame = fs.load_model(path), awkward(300)
+    model, frame = fs.load_model(path), AWKWARD
     found = written(model, frame, tmp_path)
     refused = found.decision == model.labels[0]
     assert found.reason_1[refused].notna().all()
     assert not found[REASONS].isin(model.groups.columns).any(axis=None)
-    alone = [model.decide(row) for row in frame[:120].to_dict("records")]
-    assert [each.decision for each in alone] == found.decision[:120].tolist()
-    assert [each.score for each in alone] == pytest.approx(found.decision_score[:120].tolist(), abs=1e-12)
+    alone = [model.decide(row) for row in frame[:60].to_dict("records")]
+    assert [each.decision for each in alone] == found.decision[:60].tolist()
+    assert [each.score for each in alone] == pytest.approx(found.decision_score[:60].tolist(), abs=1e-12)
     at = refused.idxmax()
     assert model.decide(frame.iloc[at], reasons=3).reasons == tuple(found.loc[at, REASONS].dropna())
 

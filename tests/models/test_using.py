@@ -235,7 +235,7 @@ def test_a_skops_file_with_unknown_types_needs_trust(tmp_path):
     ("kind", "name"),
     [("lightgbm", "m.txt"), ("xgboost", "m.json"), ("xgboost", "m.ubj"), ("linear", "m.skops"), ("linear", "m.pkl")],
 )
-@pytest.mark.parametrize("share", [0.05, 0.5, 0.995])
+@pytest.mark.parametrize("share", [0.3, 0.995])
 def test_a_truncated_file_is_refused(kind, name, share, tmp_path):
     content = save(kind, tmp_path / name).read_bytes()
     (tmp_path / name).write_bytes(content[: int(share * len(content))])

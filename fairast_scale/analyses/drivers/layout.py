@@ -79,8 +79,9 @@ def _blocks(group: Entry, about: Entry) -> list[Block]:
     shown = [column for column in shares if column in largest[:MOST_COLUMNS]]
 
     def row(column: str) -> Sequence[str]:
-        interval = " to ".join(number(each, digits) for each in details["intervals"][column])
-        return column, number(parts[column], digits), interval, percent(shares[column]), percent(accuracy[column])
+        interval = " to ".join(number(round(each, digits) + 0.0, digits) for each in details["intervals"][column])
+        part = number(round(parts[column], digits) + 0.0, digits)
+        return column, part, interval, *(percent(round(each[column] or 0, 3) + 0.0) for each in (shares, accuracy))
 
     rows = list(map(row, shown))
     if rest := largest[MOST_COLUMNS:]:
@@ -89,7 +90,8 @@ def _blocks(group: Entry, about: Entry) -> list[Block]:
     merit = "accuracy" if about["accuracy_basis"] == "label" else "variance"
     unit = "" if about["unit"] == "score" else f" in {about['unit']}"
     side = "below" if gap < 0 else "above"
-    summary = f"The mean score of {name} is {number(abs(gap), digits)} {side} its reference's{unit}."
+    reference = group_name(details["reference"])
+    summary = f"The mean score{unit} of {name} is {number(abs(gap), digits)} {side} that of {reference}."
 
     columns = [column for column in largest[:MOST_POINTS] if column != UNEXPLAINED]
     excess = {column: shares[column] - (accuracy[column] or 0) for column in columns if _is_clear(group, column)}
@@ -132,7 +134,9 @@ def _method(about: Entry, result: Entry) -> str:
             "--using explains the model itself."
         )
     else:
-        how = f"Each person's score is split among the columns by {about['method']}, on {rows}."
+        how = f"Each person's score is split into what each column adds to it (by {about['method']}, on {rows})."
+        if about["unit"] == "log-odds":
+            how += " A gap of 0.7 in log-odds means half or twice the odds."
     if about["accuracy_basis"] == "label":
         label = result["settings"]["label"]
         return f"{how} A share of the accuracy is a column's part in how far scores differ between outcomes of {label}."

@@ -23,7 +23,7 @@ _TASK_ROWS = 500
 
 def explain_model(table: ScoredTable, snapshot: Snapshot, people: Population, seed: int) -> Drivers:
     model, spec = table.model, people.spec
-    roles = [*people.groups.columns, spec.id, people.label and people.label.column, people.weight]
+    roles = [*people.groups.columns, spec.id, people.label.column if people.label else None, people.weight]
     columns = list(dict.fromkeys([*model.columns, *filter(None, roles)]))
     size = rows_each(people.group_rows, model.affordable_rows)
     sampling = BottomK(columns, size, partial(draw_by_content, seed=seed), people.strata)

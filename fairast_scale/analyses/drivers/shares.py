@@ -156,7 +156,12 @@ class Drivers:
         intervals = {columns[at]: (float(shares[at] - margins[at]), float(shares[at] + margins[at])) for at in order}
         return {
             "drivers": {columns[at]: float(shares[at]) for at in order},
-            "driver_details": {"gap": float(gap), "intervals": intervals, "rows": one.rows},
+            "driver_details": {
+                "reference": dict(reference),
+                "gap": float(gap),
+                "intervals": intervals,
+                "rows": one.rows,
+            },
         }
 
     def _members(self, values: Mapping[str, Any]) -> Flags:

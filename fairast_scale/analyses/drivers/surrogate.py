@@ -59,7 +59,7 @@ def explain_score(rows: pa.Table, score: str, features: Sequence[Feature], peopl
     weight, held_out = people.weights(rows) / sampled[group], ~fitted[explained]
     fit = 1 - divide(*(np.cov(each[held_out], aweights=weight[held_out], ddof=0) for each in (rest, scores)))
     sample = Explained(
-        [*(features[at].name for at in used), UNEXPLAINED],
+        [*(features[at].name for at in used.tolist()), UNEXPLAINED],
         np.column_stack([parts[:, used], rest]),
         group,
         weight,

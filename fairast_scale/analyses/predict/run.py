@@ -15,6 +15,7 @@ from fairast_connectors.runtime.errors import InputError, unknown_name
 from fairast_connectors.table import Snapshot, Table
 from fairast_scale.analyses.passing import PassedColumns
 from fairast_scale.analyses.result import Result
+from fairast_scale.arrays import Codes
 from fairast_scale.model.fitted import Model
 from fairast_scale.model.options import PredictOptions
 from fairast_scale.model.stand_ins import StandIns
@@ -55,7 +56,7 @@ class _Summary:
     rows: int
     favorable: int
     stand_ins: StandIns
-    first_reasons: Any
+    first_reasons: Codes
     """Counts for each of the model's columns."""
 
 
@@ -81,7 +82,7 @@ def write_decisions(model: Model, table: Table, output: str, options: PredictOpt
     summaries = table.scan(columns, write)
     rows = sum(each.rows for each in summaries)
     stand_ins = StandIns.total(each.stand_ins for each in summaries).counts
-    first_reasons = zip(model.columns, sum(each.first_reasons for each in summaries).tolist(), strict=True)
+    first_reasons = zip(model.columns, np.sum([each.first_reasons for each in summaries], 0).tolist(), strict=True)
     return Prediction(
         source=table.name,
         rows=rows,

@@ -133,7 +133,7 @@ def _match_numbers(cells: Tensor, codes: dict[float, int], other: int) -> Tensor
 
 def _match_texts(cells: Tensor, codes: dict[str, int], other: int) -> Tensor:
     """Match in any letter case and with spaces around, as the model does. Each distinct cell is matched once."""
-    patterns = defaultdict(list)
+    patterns: dict[int, list[str]] = defaultdict(list)
     for text, code in codes.items():
         if code != other:
             patterns[code] += _spellings(text)

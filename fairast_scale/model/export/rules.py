@@ -57,8 +57,8 @@ def _prejudice_remover(state: State, x: Tensor, group: Tensor) -> Tensor:
 
 
 def _adversarial_debiasing(state: State, x: Tensor, group: Tensor) -> Tensor:
-    hidden = (x @ np.float64(state["w1"]) + np.float64(state["b1"])).at_least(0.0)
-    return _sigmoid(hidden @ np.float64(state["w2"])[:, None] + np.float64(state["b2"]))
+    w1, b1, w2, b2 = (np.asarray(state[name], np.float64) for name in ("w1", "b1", "w2", "b2"))
+    return _sigmoid((x @ w1 + b1).at_least(0.0) @ w2[:, None] + b2)
 
 
 def _correlation_remover(state: State, x: Tensor, group: Tensor) -> Tensor:

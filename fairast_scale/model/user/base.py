@@ -79,7 +79,8 @@ class UserModel(ABC):
             return self._against(rows, np.zeros(len(rows), np.intp), in_order)
         repeats = int(np.clip((budget or self.affordable_rows) // len(rows), 1, _MOST_REPEATS))
         orders = (random.random(shape).argsort(axis=1) for _ in range(repeats))
-        return sum(self._against(rows, random.permutation(len(rows)), ranks) for ranks in orders) / repeats
+        total = sum(self._against(rows, random.permutation(len(rows)), ranks) for ranks in orders)
+        return np.asarray(total / repeats)
 
     def own_contributions(self, rows: pa.Table) -> Floats:
         """Like `contributions`, but measured from typical values, so that each row's depend on that row alone."""
