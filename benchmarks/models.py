@@ -28,7 +28,8 @@ FEATURES = ["income", "credit_score", "debt_ratio", "years_employed", "employmen
 TRAINING_ROWS = 200_000
 
 SHAP = f"""
-import sys, json, lightgbm, pandas as pd, shap
+import sys, json, warnings, lightgbm, pandas as pd, shap
+warnings.simplefilter("ignore")
 booster = lightgbm.Booster(model_file=sys.argv[2])
 frame = pd.read_parquet(sys.argv[1], columns=["sex", *{FEATURES}])
 x = frame[{FEATURES}].astype({{"employment": "category", "purpose": "category"}})

@@ -76,7 +76,7 @@ def test_saved_models_decide_the_same_in_a_process_without_this_package(tmp_path
     served = json.loads(
         subprocess.run(command, input=json.dumps(cells(frame)), stdout=subprocess.PIPE, text=True, check=True).stdout
     )
-    assert {model.rule.algorithm.card.code for model in models.values()} >= RULES.keys() - {"baseline", "CB"}
+    assert {model.rule.algorithm.card.code for model in models.values()} >= RULES.keys() - {"baseline"}
     for path, model in models.items():
         agree(model, frame, served[path], tuple(served[path]))
 

@@ -130,7 +130,7 @@ def test_one_row_may_come_in_any_form_and_type():
 ONE_ROW = """
 import sys, fairast_scale as fs
 row = dict(applicant_id=1, sex="F", ethnicity="A", age=30, income=2e4, credit_score=500, debt_ratio=0.6,
-           years_employed=None, employment="hourly", purpose="car", homeowner=False)
+           years_employed=None, employment="hourly", purpose="car", homeowner=False, score=0.2)
 for path in sys.argv[1:]:
     assert fs.load_model(path).decide(row, reasons=2).decision in ("yes", "no")
 assert not {"dask", "distributed", "sklearn", "lightgbm"} & set(sys.modules)
