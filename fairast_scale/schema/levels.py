@@ -146,9 +146,10 @@ class LevelReader:
         for same in same_answers([each for each in answers if token(each) not in unknown]):
             # The user's name for it, or else the fullest word, which is the clearest.
             named = [self.merged[each] for each in same if each in self.merged]
-            fullest = max(same, key=lambda each: sum(map(str.isalpha, each)) - (not each[-1].isalpha()) / 2)
-            name = named[0] if named else str(shown(cells[fullest][0]))
-            merged |= dict.fromkeys((*same, *(old for old, new in merged.items() if new in named)), name)
+            fullest = max(same, key=lambda each: sum(map(str.isalpha, each)))
+            name = named[0] if named else str(shown(cells[fullest][0])).rstrip(".,;")
+            merged_earlier = [old for old, new in merged.items() if new in named]
+            merged |= dict.fromkeys([*same, *merged_earlier, str(level_spelling(name))], name)
         return replace(self, missing=tuple(sorted({*self.missing, *unknown})), merged=merged)
 
 

@@ -93,7 +93,7 @@ def test_a_non_answer_among_binned_numbers_is_unknown(store):
 
 
 def test_the_spellings_of_a_sex_are_one_group(store):
-    table = store(selected({"M": (30, 50), "Male": (30, 50), "F": (20, 50), "Female": (10, 25), "Female.": (10, 25)}))
+    table = store(selected({"M": (30, 50), "Male": (30, 50), "F": (20, 50), "Female": (8, 20), "Female.": (12, 30)}))
     found = groups(audit(table, {"privileged": "g=M"}))
     assert list(found) == ["Female", "Male"]
     assert found["Female"]["impact_ratio"] == pytest.approx(2 / 3)
