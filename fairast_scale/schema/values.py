@@ -26,7 +26,8 @@ from fairast_scale.limits import MAX_TEXT_BYTES
 # Saved models hash and match their cells by this pattern, so it must not change.
 PLAIN_NUMBER = r"[+-]?((\d{1,15}(\.\d*)?|\.\d+)(e[+-]?\d{1,2})?|inf|infinity)"
 _is_number = re.compile(PLAIN_NUMBER, re.ASCII).fullmatch
-_WHOLE = re.compile(r"(0|-?[1-9]\d*)(\.0+|,00?)", re.ASCII)
+_WHOLE = re.compile(r"(0|-?[1-9]\d*)([.,]00?|\.0{4,})", re.ASCII)
+"""Not `1.000`, which may be a thousand."""
 _TRUTHS = {"true": "1", "false": "0"}
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import fairast_scale as fs
+from fairast_connectors.runtime.tasks import compute
 from tests.support import fairast_json, shared
 
 HEADER = ["sex", "age", "pay", "hired", "day"]
@@ -89,6 +90,13 @@ def test_a_column_of_numbers_and_text_is_read_as_any_text_is(save):
 def test_what_is_no_row_is_named(save, rows, cause):
     with pytest.raises(fs.InputError, match=cause):
         fs.read(save(Staff=rows))
+
+
+def test_cells_can_be_read_exactly_as_they_are_stored(save):
+    staff = fs.read(save(Staff=[["code", "pay"], [" 007", 1], ["1.10", 2]]))
+    names = ["code", staff.stored("code")]
+    [rows] = staff.scan(names, lambda snapshot: compute(snapshot.map(lambda rows: rows, names), "Reading"))
+    assert [each.to_pylist() for each in rows.columns] == [["007", "1.10"], [" 007", "1.10"]]
 
 
 def test_a_damaged_workbook_and_a_missing_reader_are_named(save, monkeypatch):

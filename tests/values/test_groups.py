@@ -139,7 +139,7 @@ def test_an_accent_is_one_group_however_it_is_stored(store):
     assert sizes(audit(table, {"unprivileged": f"g={apart}"})) == {composed: 5, "White": 4}
 
 
-@pytest.mark.parametrize("codes", [("1.1", "1.10"), ("07", "7"), ("1e3", "1000")])
+@pytest.mark.parametrize("codes", [("1.1", "1.10"), ("07", "7"), ("1e3", "1000"), ("1", "1.000")])
 def test_codes_that_look_like_one_number_keep_their_spelling(store, codes):
     columns = selected({codes[0]: (9, 10), codes[1]: (1, 20)})
     assert sizes(audit(store(columns), {"privileged": f"g={codes[1]}"})) == {codes[0]: 10, codes[1]: 20}
@@ -173,6 +173,7 @@ def test_an_identifier_that_repeats_is_no_feature():
 def test_whole_numbers_and_truths_match_in_any_spelling(store):
     table = store({"g": ["1", "1.0", "2.00", "2"], "d": ["TRUE", "1", "false", "0,0"]})
     assert {key: each["selection_rate"] for key, each in groups(audit(table)).items()} == {1: 1, 2: 0}
+    assert groups(audit(store({"g": ["a", "b"], "d": ["1.000", "0.000"]})))["a"]["selection_rate"] == 1
 
 
 def test_a_typed_number_finds_the_one_group_with_its_value():

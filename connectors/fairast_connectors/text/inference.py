@@ -53,7 +53,7 @@ class TextStats:
             return cls(frozenset([times.type]))
         readings = Readings.of(cells.unique(), notation)
         read, ambiguous = readings.cells.filter(pc.invert(readings.unread)), readings.cells.filter(readings.ambiguous)
-        mark = min(readings.shown, default=notation.decimal)
+        mark = min(readings.shown) if len(readings.shown) == 1 else None
         return cls(
             _number_kinds(read, mark) if readings.rivals == DECIMAL_MARKS else frozenset([readings.kind]),
             frozenset(readings.cells.filter(readings.unread)[: MOST_WORDS + 1].to_pylist()),
