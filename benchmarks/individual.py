@@ -11,7 +11,7 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 import json
 import subprocess
 import sys
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -153,8 +153,17 @@ def large() -> None:
     )
 
 
+@cache
+def compile_kernels() -> None:
+    frame = pd.DataFrame(np.random.default_rng(0).random((1000, 60))).assign(y=1, level=np.arange(1000) % 300)
+    for options in ({"exclude": "level"}, {"categorical": "level"}):
+        fs.individual_fairness(frame, fs.Spec(label="y", favorable=1, **options))
+    fs.individual_fairness(lending_table(60_000), fs.Spec(label="repaid", favorable="yes"))
+
+
 def whole_command(source: Path) -> tuple[float, dict[str, Any]]:
     """Run the default command, on all cores."""
+    compile_kernels()
     roles = ["--label", "repaid", "--favorable", "yes", "--protected", "sex"]
     seconds, output = timed(partial(subprocess.check_output, [*FAIRAST, "individual", source, *roles, "--json"]))
     result = json.loads(output)

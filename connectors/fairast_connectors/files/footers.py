@@ -22,6 +22,7 @@ Naming = Callable[[pa.Schema], Mapping[str, str]]
 
 INT96_UNIT = "us"
 """Spark's INT96 timestamps are instants in UTC. As nanoseconds, those past 2262 would wrap around."""
+_AS_STORED = "\0as stored"
 _INT96 = pa.timestamp(INT96_UNIT, "UTC")
 
 
@@ -92,8 +93,16 @@ def _describe(file: File, schema: pa.Schema, leaves: pq.ParquetSchema, naming: N
     legacy = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
     int96 = frozenset(name for name, stored in names.items() if stored in legacy)
     types = {name: _INT96 if name in int96 else plain_type(schema.field(stored).type) for name, stored in names.items()}
+    # Lists, structures and the like are no features, but an output can pass them through.
+    exact = {as_stored(name): stored for name, stored in names.items() if types[name] is None}
+    types |= {name: schema.field(stored).type for name, stored in exact.items()}
     index = [each for each in (schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(each, str)]
-    return FileColumns(types, names, index, int96)
+    return FileColumns(types, {**names, **exact}, index, int96)
+
+
+def as_stored(column: str) -> str:
+    """Return the name under which a column that cannot be a feature is given as it is."""
+    return f"{column}{_AS_STORED}"
 
 
 def _ranges(group: pq.RowGroupMetaData, leaves: Mapping[str, int]) -> dict[str, tuple[Any, Any]]:

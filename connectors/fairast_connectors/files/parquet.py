@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from fairast_connectors.columns import conform, freeze, is_text, left_out_note, no_columns, thaw
 from fairast_connectors.files.folders import Partitions, absence_note, inspect_each, pack
-from fairast_connectors.files.footers import INT96_UNIT, Footer, common_types, opened, read_footer
+from fairast_connectors.files.footers import INT96_UNIT, Footer, as_stored, common_types, opened, read_footer
 from fairast_connectors.files.spool import spooled
 from fairast_connectors.runtime.locations import File
 from fairast_connectors.table import Snapshot, Table, rows_per_part
@@ -51,15 +51,24 @@ class ParquetTable(Table):
         self._footers = inspect_each(read, self._partitions.matching(condition))
         from_folders = dict(zip(self._partitions.schema.names, self._partitions.schema.types, strict=True))
         stored = dict.fromkeys(name for footer in self._footers for name in footer.columns.types)
+        self._exact = {as_stored(name) for name in stored}.intersection(stored)
+        stored = dict.fromkeys(name for name in stored if name not in self._exact)
         unusable = {name for footer in self._footers for name, kind in footer.columns.types.items() if kind is None}
         self._from_folders = {name: kind for name, kind in from_folders.items() if name not in stored}
         self.columns = (*(name for name in stored if name not in unusable), *self._from_folders)
+        self.stored_columns = (*stored, *self._from_folders)
         self.index_columns = tuple(name for name in self._footers[0].columns.index if name in self.columns)
         held = {footer.file: footer.columns.types for footer in self._footers if footer.group_rows}
         self.notes = (
             *left_out_note(name for name in stored if name in unusable),
             *absence_note([name for name in self.columns if name in stored and name not in from_folders], held),
         )
+
+    def stored(self, column: str) -> str:
+        return as_stored(column) if as_stored(column) in self._exact else column
+
+    def require(self, columns: Sequence[str]) -> None:
+        super().require([name for name in columns if name not in self._exact])
 
     @contextmanager
     def open(self, columns: Sequence[str]) -> Iterator[Snapshot]:
@@ -222,7 +231,7 @@ def _promoted(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
         return cells.cast(pa.string()).cast(kind)
     if pa.types.is_timestamp(cells.type) and pa.types.is_timestamp(kind):
         return cells.cast(options=pc.CastOptions(kind, allow_time_truncate=True))
-    if cells.type == pa.binary(16):
+    if cells.type == pa.binary(16) and is_text(kind):
         cells = cells.cast(pa.uuid())
     return conform(cells, kind)
 
