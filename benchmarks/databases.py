@@ -27,6 +27,7 @@ from dask.system import CPU_COUNT
 
 import fairast_scale as fs
 from benchmarks.harness import FAIRAST, report, timed, watched
+from fairast_connectors.columns import is_text
 from fairast_connectors.sql.session import Session
 from fairast_scale.synthetic import lending_table
 from tests import servers
@@ -138,6 +139,11 @@ def multiply(database: Any, engine: str, rows: int) -> None:
     database.load("seed", seed)
     copies, random, storage = COPIES[engine]
     fresh = {"applicant_id": f"applicant_id + {SEED_ROWS} * copy", "score": f"0.99 * score + 0.01 * {random}"}
+    if engine == "clickhouse":
+        # Its usual types: a column is nullable only if it has NULLs, and categories are dictionaries.
+        for name in seed.column_names:
+            value = fresh.get(name, name) if seed[name].null_count else f"assumeNotNull({fresh.get(name, name)})"
+            fresh[name] = f"toLowCardinality({value})" if is_text(seed[name].type) else value
     columns = ", ".join(f"{fresh.get(name, name)} AS {name}" for name in seed.column_names)
     source = f"seed CROSS JOIN {copies.format(rows // SEED_ROWS)}"
     database.execute(f"CREATE TABLE scored {storage} AS SELECT {columns} FROM {source}")

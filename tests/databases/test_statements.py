@@ -74,7 +74,7 @@ def statements(source):
         if dialect.grouping_sets:
             yield Grouping(QUERIES, columns, dialect, apart=True).statement(rows)
         yield Grouping([GroupBy(())], columns, dialect, described=["score", "hired", "day"]).statement(rows)
-        yield selecting(rows.where(sampling.draw(every, dialect, 1, True) < sampling.threshold(0.1)), [every[0].value])
+        yield selecting(rows.where(sampling.draw(every, dialect, 1) < sampling.threshold(0.1)), [every[0].value])
         yield sampling.thinning(rows, every, dialect, 0.1, 1)
 
 

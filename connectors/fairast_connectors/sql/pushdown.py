@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fairast_connectors.aggregation import GroupBy, Key, Period, Totals, Value, columns_of
 from fairast_connectors.sql import sampling
-from fairast_connectors.sql.columns import Column, computed, schema_of
+from fairast_connectors.sql.columns import Column, computed, is_number, schema_of
 from fairast_connectors.sql.dialect import INTEGER
 from fairast_connectors.sql.dry_run import DryRunOver, is_dry_run, record
 from fairast_connectors.sql.expressions import Expression, Select, selecting, spelled
@@ -25,6 +25,7 @@ PROBE_ROWS, PROBE_GROUPS = 100_000, 95_000
 """This many groups among the first rows foretell more than `MAX_GROUPS`."""
 MERGED_SHARE = 0.3
 """The share of that past which queries are not merged, since apart they would have far fewer cells."""
+FEW_NUMBERS = 4
 
 _COUNT = computed(spelled(""), INTEGER)
 
@@ -147,25 +148,43 @@ class Pushdown:
         if share >= 1:
             drawn = self.fetch("Read the rows.", selecting(self.rows, [each.value for each in columns]), columns)
         else:
-            drawn = self.draw(share, seed)
-            if not (self.state.can_draw or sampling.is_even(drawn, expected)):
-                statement = sampling.thinning(self.rows, columns, self.dialect, share, seed)
-                drawn = sampling.repeated(self.fetch("Sample rows that repeat.", statement, [*columns, _COUNT]))
+            drawn = self._even_draw(share, seed, expected)
         self._verify()
         return drawn
 
-    def draw(self, share: float, seed: int) -> pa.Table:
-        most = round(2 * share * self.fingerprint[()]) + 100
-        statement = self.sampled(self.rows, sampling.threshold(share), seed, list(self.columns.values()))
-        return self.fetch("Draw a sample.", statement.limit(most), list(self.columns.values()))
+    def _even_draw(self, share: float, seed: int, expected: float) -> pa.Table:
+        for hashed in self._ways_to_draw():
+            drawn = self.draw(share, seed, hashed)
+            if not hashed or sampling.is_even(drawn.select(hashed), expected):
+                return drawn
+        columns = list(self.columns.values())
+        statement = sampling.thinning(self.rows, columns, self.dialect, share, seed)
+        return sampling.repeated(self.fetch("Sample rows that repeat.", statement, [*columns, _COUNT]))
 
-    def sampled(self, rows: Select, threshold: Expression, seed: int, columns: Sequence[Column]) -> Select:
-        lot = sampling.draw(list(self.columns.values()), self.dialect, seed, by_content=not self.state.can_draw)
+    def _ways_to_draw(self) -> list[tuple[str, ...]]:
+        """Return lists of columns to draw by the hash of, cheapest first. An empty one is the dialect's own draw."""
+        if self.state.can_draw:
+            return [()]
+        numbers = tuple(name for name, column in self.columns.items() if is_number(column.type))
+        # Text costs the most to hash, and a few numbers nearly always tell rows apart.
+        return list(
+            dict.fromkeys([numbers if len(numbers) >= FEW_NUMBERS else tuple(self.columns), tuple(self.columns)])
+        )
+
+    def draw(self, share: float, seed: int, hashed: Sequence[str]) -> pa.Table:
+        columns, most = list(self.columns.values()), round(2 * share * self.fingerprint[()]) + 100
+        statement = self.sampled(self.rows, sampling.threshold(share), seed, hashed, columns)
+        return self.fetch("Draw a sample.", statement.limit(most), columns)
+
+    def sampled(
+        self, rows: Select, threshold: Expression, seed: int, hashed: Sequence[str], columns: Sequence[Column]
+    ) -> Select:
+        lot = sampling.draw([self.columns[name] for name in hashed], self.dialect, seed)
         return selecting(rows.where(lot < threshold), [each.value for each in columns])
 
     def _record_sample(self) -> None:
         columns = list(self.columns.values())
-        statement = self.sampled(self.rows, sampling.threshold(0.01), 0, columns)
+        statement = self.sampled(self.rows, sampling.threshold(0.01), 0, self._ways_to_draw()[0], columns)
         self.fetch("Draw a sample. This is for 1%; the share will depend on the count.", statement, columns)
 
 

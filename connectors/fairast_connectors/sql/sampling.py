@@ -26,9 +26,9 @@ def _salt(seed: int) -> Expression:
     return spelled(str(Random(seed).getrandbits(31)))
 
 
-def draw(columns: Sequence[Column], dialect: Dialect, seed: int, by_content: bool) -> Expression:
-    """Give each row a number to compare with a `threshold`."""
-    if not by_content:
+def draw(columns: Sequence[Column], dialect: Dialect, seed: int) -> Expression:
+    """Give each row a number to compare with a `threshold`: by the hash of the columns, or with none by its place."""
+    if not columns:
         return Filled(str(dialect.draw), _salt(seed))
     return hash_of([(_salt(seed), INTEGER), *((each.value, each.type) for each in columns)], dialect)
 

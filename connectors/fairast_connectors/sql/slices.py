@@ -156,19 +156,19 @@ class _SlicePushdown(Pushdown):
         self.slices.n_unverified += share >= 1
         return super().sample(share, seed)
 
-    def draw(self, share: float, seed: int) -> pa.Table:
+    def draw(self, share: float, seed: int, hashed: Sequence[str]) -> pa.Table:
         slices, columns, size = self.slices, list(self.columns.values()), round(share * self.fingerprint[()])
-        key = tuple(self.columns), size, seed
+        key = tuple(self.columns), size, seed, tuple(hashed)
         if self.slice not in slices.batches.get(key, ()):
             batch = slices.batch_from(self.slice, size, len(columns))
             shares = [(slices.condition([each]), sampling.threshold(min(1, size / each.rows))) for each in batch]
-            statement = self.sampled(slices.rows, sa.case(*shares), seed, [*columns, slices.key])
+            statement = self.sampled(slices.rows, sa.case(*shares), seed, hashed, [*columns, slices.key])
             drawn = self.fetch(
                 "Draw a sample of each slice.", statement.limit(4 * size * len(batch)), [*columns, slices.key]
             )
             slices.n_unverified += 1
             if len(drawn) == 4 * size * len(batch):
-                return super().draw(share, seed)
+                return super().draw(share, seed, hashed)
             slices.batches[key] = slices.split(drawn, batch)
         return slices.batches[key][self.slice]
 

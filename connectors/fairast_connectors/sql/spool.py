@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import dask
@@ -14,7 +15,7 @@ from dask.delayed import Delayed
 from fairast_connectors.columns import freeze, no_columns, thaw
 from fairast_connectors.runtime.errors import RunError, SnapshotLost
 from fairast_connectors.runtime.spill import Spilled
-from fairast_connectors.runtime.tasks import WORKER_PATIENCE, cluster_faults
+from fairast_connectors.runtime.watchdog import WORKER_PATIENCE, cluster_faults, watched
 from fairast_connectors.table import rows_per_part
 
 PART_BYTES = 128 << 20
@@ -61,10 +62,11 @@ def dealt(parts: list[Spooled], client: Any) -> Iterator[list[Delayed]]:
     """
     futures: list[Any] = []
     n_parts = len(parts)
+    scatter = partial(client.scatter, hash=False, direct=False, timeout=WORKER_PATIENCE)
     try:
         with cluster_faults():
             while parts:
-                futures += client.scatter([parts.pop(0)], hash=False, direct=False, timeout=WORKER_PATIENCE)
+                futures += watched(client, partial(scatter, [parts.pop(0)]))
         yield [dask.delayed(future) for future in futures]
     except (RunError, OSError) as error:
         # When scattered data goes with its worker, Dask cancels whatever depends on it.
