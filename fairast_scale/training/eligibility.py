@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.runtime.tasks import active_client
+from fairast_connectors.runtime.watchdog import watched
 from fairast_scale.aggregate.summary import LabelSummary
 from fairast_scale.algorithms.card import Card, Facts
 from fairast_scale.algorithms.contract import Algorithm
@@ -109,7 +110,7 @@ def _available(module: str) -> bool:
     client = active_client()
     if client is None:
         return _importable(module)
-    return all(client.run(_importable, module, on_error="ignore").values())
+    return all(watched(client, lambda: client.run(_importable, module, on_error="ignore")).values())
 
 
 def _importable(module: str) -> bool:

@@ -43,7 +43,9 @@ class Race:
         study, summary = self.study, self.study.summary
         for_label = _ROWS_OF_RAREST_LABEL * summary.rows_used / summary.counts.sum(axis=0).min()
         if for_label > _MOST_NEEDED_ROWS and self.order[0].favourite and not self.options.top:
-            self._skip([each for each in self.order if not (each.favourite or each.named)], _NO_SAMPLE)
+            self._skip(
+                [each for each in self.order if not (each.favourite or each.named or each.always_tested)], _NO_SAMPLE
+            )
         if len(self.order) <= 2:
             return
         pooling = study.config.pooling
