@@ -7,8 +7,8 @@ from fairast_connectors.runtime.tasks import compute
 from fairast_scale import Spec
 from fairast_scale.training.labelled import LabelledRows
 from fairast_scale.training.options import TrainingOptions
+from fairast_scale.training.preparation import run_study
 from fairast_scale.training.samples import FitSample, fit_base
-from fairast_scale.training.study import run_study
 
 
 class Public(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from importlib.util import find_spec
 
 from fairast_connectors.runtime.errors import InputError
@@ -25,14 +24,14 @@ def requested(options: StudyOptions) -> list[Algorithm]:
     return list({each.card.code: each for each in map(find_algorithm, wanted)}.values())
 
 
-def facts_of(summary: LabelSummary, features: Sequence[str]) -> Facts:
+def facts_of(summary: LabelSummary) -> Facts:
     occupied = summary.counts.sum(axis=1) > 0
     return Facts(
         protected_columns=len(summary.groups.columns),
         groups=int((summary.groups.known & occupied).sum()),
         privileged_groups=int((occupied & (summary.sides == PRIVILEGED)).sum()),
         unprivileged_groups=int((occupied & (summary.sides == UNPRIVILEGED)).sum()),
-        numerical_features=sum(summary.roles.kinds[name] == NUMERICAL for name in features),
+        numerical_features=sum(summary.roles.kinds[name] == NUMERICAL for name in summary.roles.features),
         class_balance=summary.class_balance,
         cartesian_size=summary.cartesian_size,
     )
@@ -66,17 +65,14 @@ def widened(card: Card, options: StudyOptions) -> bool:
 
 def undeployable(card: Card, options: StudyOptions) -> list[str]:
     """Say why a lender or an employer may not use an algorithm, unless the user has allowed for it."""
-    faults = {
-        ("reads the protected attribute when it decides", "--no-blind"): card.reads_protected_at_decision
-        and options.blind is not False,
-        ("decides some cases by lottery", "--random"): card.randomised and not getattr(options, "random", False),
-    }
-    found = [fault for fault, applies in faults.items() if applies and not widened(card, options)]
-    return (
-        [f"it {' and '.join(what for what, _ in found)} ({' '.join(flag for _, flag in found)} admits it)"]
-        if found
-        else []
-    )
+    faults = {}
+    if card.reads_protected_at_decision and options.blind is not False:
+        faults["--no-blind"] = "reads the protected attribute when it decides"
+    if card.randomised and not getattr(options, "random", False):
+        faults["--random"] = "decides some cases by lottery"
+    if not faults or widened(card, options):
+        return []
+    return [f"it {' and '.join(faults.values())} ({' '.join(faults)} admits it)"]
 
 
 def outside_the_default(card: Card, options: StudyOptions) -> list[str]:

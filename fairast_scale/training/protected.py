@@ -103,6 +103,11 @@ def _are_age_bands(values: Collection[str]) -> bool:
     return len(bands) >= max(3, len(values) - 1) and 15 <= min(starts, default=0) <= 30 and 45 <= max(starts) <= 85
 
 
+def could_be_birth_dates(low: float, high: float) -> bool:
+    """Whether a range of numbers, read as days since 1970, spans 20 years between 1850 and 2050."""
+    return -44_000 < low < high - 7_300 and high < 30_000
+
+
 def _are_birth_dates(days: np.ndarray) -> bool:
     """Whether the dates span generations and are mostly older than any ledger."""
     years = 1970 + days[np.isfinite(days)] / 365.25

@@ -105,9 +105,12 @@ def test_a_protected_attribute_is_known_by_its_values(name, values, expected):
     assert attribute(name, values) == expected
 
 
-def test_birth_dates_are_left_out_and_other_dates_kept():
+@pytest.mark.parametrize("as_csv", [False, True])
+def test_birth_dates_are_left_out_and_other_dates_kept(as_csv, tmp_path):
     days = pd.to_timedelta(np.random.default_rng(0).integers(0, 1000, len(LOANS)), "D")
-    result = fit(LOANS.assign(d1=pd.Timestamp("1950-01-01") + 18 * days, d2=pd.Timestamp("2019-01-01") + days[::-1]))
+    frame = LOANS.assign(d1=pd.Timestamp("1950-01-01") + 18 * days, d2=pd.Timestamp("2019-01-01") + days[::-1])
+    frame.to_csv(tmp_path / "loans.csv", index=False)
+    result = fit(tmp_path / "loans.csv" if as_csv else frame)
     assert "age" in result.left_out["d1"] and "d2" in result.features
 
 

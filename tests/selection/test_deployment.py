@@ -203,3 +203,12 @@ def test_paired_intervals_cover_the_true_change(measure):
     samples = rng.multinomial(4000, chances.ravel(), 600).reshape(-1, *chances.shape).astype(float)
     low, high = np.array([paired_change(each, measure)[1] for each in samples]).T
     assert 0.92 <= ((low <= truth) & (truth <= high)).mean() <= 0.98
+
+
+def test_a_small_group_that_is_shut_out_is_not_passed_over():
+    frame = loans(20_000, bias=0)
+    few = frame.index < 300
+    frame = frame.assign(sex=frame.sex.mask(few, "X"), credit_score=frame.credit_score.mask(few, 520))
+    result = fs.recommend(frame, spec(privileged=[]), measure="SP", algorithm="CB")
+    assert result.best.within_tolerance and result.best.gap_with_small_groups > 0.3
+    assert "No mitigation is needed" not in words(result) and "more than chance" in words(result)

@@ -17,9 +17,10 @@ from fairast_scale.training.candidates import LeftOut, Trial
 from fairast_scale.training.eligibility import undeployable
 from fairast_scale.training.final import FinalTest, final_tests
 from fairast_scale.training.options import CompareOptions
+from fairast_scale.training.preparation import run_study
 from fairast_scale.training.samples import Entrant
 from fairast_scale.training.splits import MAX_TRAINING_ROWS
-from fairast_scale.training.study import Study, run_study
+from fairast_scale.training.study import Study
 
 
 def compare_on(table: Table, spec: Spec, options: CompareOptions) -> Comparison:

@@ -22,6 +22,7 @@ from fairast_scale.analyses.recommend.layout_shared import (
 )
 from fairast_scale.report.document import Document, Grid, Point, Section, closing_sections, percent
 from fairast_scale.stats.measures import Measure
+from fairast_scale.stats.verdicts import WITHIN_LIMIT
 
 
 def lay_out(result: Json) -> Document:
@@ -52,8 +53,10 @@ def _decision(result: Json) -> list[str]:
         unmitigated = f"Without mitigation, the gap is {gap(result, result['baseline'])}. {gap_definition(result)}"
         return ["No candidate gave a usable model; the reasons are below.", unmitigated]
     best, baseline = result["recommendations"][0], result["baseline"]
-    if baseline["within_tolerance"] and replaced_by(result, best)[0] is baseline:
-        lead = f"No mitigation is needed: the gap is within the tolerance as it is. If one is wanted: {title_of(best)}."
+    if baseline["within_tolerance"] and not result["incumbent"] and not baseline.get("gap_with_small_groups"):
+        sure = baseline.get("verdict") in (None, WITHIN_LIMIT)
+        lead = "No mitigation is needed" if sure else "The test rows are too few to show a need for mitigation"
+        lead += f": the unmitigated gap is within the tolerance. If a mitigation is wanted: {title_of(best)}."
     elif best["within_tolerance"] or is_near_miss(result, best):
         lead = f"Recommended: {title_of(best)}."
     elif passing := [each for each in (*result["frontier"], *_tested(result)) if _passes(each)]:
@@ -113,12 +116,8 @@ def _context(result: Json) -> list[str]:
             f"For reference, a cut-off for each group (--no-blind --random) would reach {beside(reference)}. "
             "That decides by the group, which the law often forbids."
         )
-    if (
-        leaders
-        and caveats(leaders[0])
-        and (blind := result["best_blind"])
-        and blind["algorithm"] != leaders[0]["algorithm"]
-    ):
+    blind = result["best_blind"]
+    if blind and leaders and caveats(leaders[0]) and blind["algorithm"] != leaders[0]["algorithm"]:
         found.append(
             f"The best model that neither reads a protected attribute nor decides at random is {title_of(blind)}, "
             f"with {beside(blind)}."

@@ -104,6 +104,11 @@ def effects(result: Json, model: Json) -> list[str]:
         f"tolerance of {tolerance(result)}{at_rate}.{doubt} {gap_definition(result)}",
         *_who_moves(change["groups"]),
     ]
+    if model.get("gap_with_small_groups"):
+        found[1:1] = [
+            "That leaves out groups too small to tune for. With them the gap is "
+            f"{percent(model['gap_with_small_groups'])}, which is more than chance: see each group's rates below."
+        ]
     if before["utility"] is None:
         return found + _cost(result, result["baseline"], model, "Beside an unmitigated model, ", None)
     return found + _cost(result, before, model, "", change["intervals"].get("utility"))

@@ -16,12 +16,13 @@ from fairast_scale.arrays import Floats
 from fairast_scale.model.fitted import Model
 from fairast_scale.records import plain
 from fairast_scale.schema.outcomes import FAVORABLE, UNFAVORABLE
-from fairast_scale.stats.gaps import views
+from fairast_scale.stats.gaps import views, worst_pair
 from fairast_scale.stats.goal import is_constant
 from fairast_scale.stats.measures import Measure
 from fairast_scale.stats.rates import rate
 from fairast_scale.stats.summary import GroupContrast, area_under_curve, paired_change
-from fairast_scale.stats.verdicts import Range
+from fairast_scale.stats.verdicts import LEAST_TO_PASS, Range
+from fairast_scale.stats.worst_pair import distance_interval
 from fairast_scale.training.candidates import LeftOut, Trial
 from fairast_scale.training.final import final_tests
 from fairast_scale.training.samples import Entrant
@@ -168,7 +169,9 @@ class Final:
             for group, whole in zip(labelled["groups"], everyone["groups"], strict=True)
         ]
         if self.study.config.goal.measure is Measure.SP:
-            labelled |= {name: everyone[name] for name in ("distance", "within_tolerance", "verdict")}
+            labelled |= {
+                name: everyone[name] for name in ("distance", "within_tolerance", "verdict", "gap_with_small_groups")
+            }
             labelled["intervals"]["distance"] = everyone["intervals"]["distance"]
         return labelled
 
@@ -202,5 +205,16 @@ class Final:
             ),
             "within_tolerance": bool(defined and not Range(most=goal.tolerance).excludes(distance)),
             "verdict": verdict,
+            "gap_with_small_groups": self._gap_with_small_groups(counts, intervals),
             "groups": tuple(groups),
         }
+
+    def _gap_with_small_groups(self, counts: Floats, intervals: dict[str, Any]) -> float | None:
+        """An audit judges every known group of 30 rows, so a model's result must not pass over one that it harms."""
+        goal, summary = self.study.config.goal, self.study.summary
+        if goal.measure.individual or self.study.config.pooling.by_side or intervals["distance"][0] > goal.tolerance:
+            return None
+        audited = counts[summary.groups.known & (counts.sum(axis=(1, 2)) >= LEAST_TO_PASS)]
+        if not distance_interval(audited, goal.measure)[0] > goal.tolerance:
+            return None
+        return float(abs(worst_pair(audited, goal.measure) - goal.measure.optimum))

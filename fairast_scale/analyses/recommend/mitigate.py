@@ -7,7 +7,8 @@ from fairast_scale.analyses.recommend.results import Mitigation
 from fairast_scale.schema.spec import Spec
 from fairast_scale.training.candidates import LeftOut
 from fairast_scale.training.options import TrainingOptions
-from fairast_scale.training.study import Study, run_study
+from fairast_scale.training.preparation import run_study
+from fairast_scale.training.study import Study
 
 
 def mitigate_with(table: Table, spec: Spec, options: TrainingOptions) -> Mitigation:

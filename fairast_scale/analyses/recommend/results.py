@@ -40,6 +40,8 @@ class Finalist(Candidate):
     verdict: str | None
     """What an audit with the tolerance as its limit would say of the gap. None for an individual measure."""
     groups: tuple[Mapping[str, Any], ...]
+    gap_with_small_groups: float | None = None
+    """The gap if groups too small to tune for are counted, where those alone are shown to be past the tolerance."""
     strength: Mapping[str, float] = field(default_factory=dict)
     binary_split: bool = False
     """More than two groups were treated as just the privileged and the unprivileged."""

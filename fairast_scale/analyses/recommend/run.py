@@ -15,10 +15,11 @@ from fairast_scale.schema.spec import Spec
 from fairast_scale.training.candidates import Candidate, LeftOut, Trial
 from fairast_scale.training.eligibility import undeployable
 from fairast_scale.training.options import RecommendOptions
+from fairast_scale.training.preparation import run_study
 from fairast_scale.training.race import Race
 from fairast_scale.training.samples import Entrant
 from fairast_scale.training.search import with_alternatives
-from fairast_scale.training.study import Study, run_study
+from fairast_scale.training.study import Study
 
 DEGENERATE = "it is degenerate: it decides the same for everyone, or keeps under half of the baseline's lift"
 REFERENCE = "TO"
