@@ -46,6 +46,9 @@ class Table(ABC):
     columns: tuple[str, ...]
     """The columns that can be read."""
 
+    stored_columns: tuple[str, ...] = ()
+    """If the source can also give lists, structures and binary data under their `stored` names, all its columns."""
+
     index_columns: tuple[str, ...] = ()
     """Those of ``columns`` that are a stored index or row number."""
 
@@ -188,6 +191,7 @@ class View(Table):
     def __init__(self, whole: Table) -> None:
         self.whole = whole
         self.name, self.columns, self.index_columns = whole.name, whole.columns, whole.index_columns
+        self.stored_columns = whole.stored_columns
         self.notes, self.ordered, self.locations = whole.notes, whole.ordered, whole.locations
         self.version, self.notation, self.infers_types = whole.version, whole.notation, whole.infers_types
 
