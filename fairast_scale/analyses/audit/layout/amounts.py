@@ -9,6 +9,7 @@ from fairast_scale.analyses.audit.layout.common import (
     ratio,
     share,
     signed,
+    titles,
     units,
     verdict_on,
     with_interval,
@@ -48,7 +49,8 @@ def means(view: TableView, result: Entry) -> list[Block]:
         for group in view.groups[:MOST_MARKS]
     ]
     chart = DotChart(f"Mean {result['audited']['column']}", marks, key="◆ is a disparity.")
-    return [chart, view.grid(("Rows", "Mean", "Gap in means", "Gap in SDs", "Verdict"), rows), *view.cut_short()]
+    grid = view.verdict_grid(("Rows", "Mean", "Gap in means", "Gap in SDs", "Verdict"), rows)
+    return [chart, grid, *view.cut_short(), *view.against_others(titles(limits))]
 
 
 def quartiles(view: TableView, result: Entry) -> list[Block]:
@@ -74,6 +76,7 @@ def tests(view: TableView, result: Entry) -> list[Block]:
         (
             group,
             (
+                with_interval(group["amount"], RELATIVE_GAP, share(result["limits"][RELATIVE_GAP])),
                 *(with_interval(group["amount"], name, show) for name in gaps),
                 p_text(group["p_value"]),
                 p_text(group["adjusted_p_values"][RELATIVE_GAP]),
@@ -81,5 +84,12 @@ def tests(view: TableView, result: Entry) -> list[Block]:
         )
         for group, _ in view.pairs()
     ]
-    header = ("Gap in means", "Gap in lower quartiles", "Gap in upper quartiles", "p, of means", "Corrected p")
+    header = (
+        "Gap in means",
+        "In units",
+        "Gap in lower quartiles",
+        "Gap in upper quartiles",
+        "p, of means",
+        "Corrected p",
+    )
     return [view.grid(header, rows[: len(view.groups)])]

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fairast_scale.report.document import Block, Grid, number, percent
+from fairast_scale.analyses.audit.options import IMPACT_RATIO, RELATIVE_GAP, STANDARDIZED_GAP, UNFAVORABLE_RATIO
+from fairast_scale.report.document import Block, Bullets, Grid, number, percent
 from fairast_scale.schema.groups import group_name
 from fairast_scale.stats import verdicts
 from fairast_scale.stats.verdicts import DISPARITY, NOT_ENOUGH_EVIDENCE
@@ -13,6 +14,8 @@ Entry = Mapping[str, Any]
 Show = Callable[[float | None], str]
 
 MOST_ROWS = 1_000
+MOST_LINES = 8
+TERMINAL_WIDTH = 80
 MOST_MARKS = 40
 """Past this many groups, disparities are listed first and a chart stops."""
 
@@ -47,6 +50,16 @@ def units(result: Entry) -> Show:
     return lambda value: number(value, digits)
 
 
+def titles(limits: Entry, prefix: str = "") -> dict[str, tuple[str, Show]]:
+    """Return how each measure that can be held against any group is named and shown."""
+    return {
+        prefix + IMPACT_RATIO: ("impact ratio", ratio(limits.get(IMPACT_RATIO))),
+        prefix + UNFAVORABLE_RATIO: ("unfav. ratio", ratio(limits.get(UNFAVORABLE_RATIO))),
+        prefix + RELATIVE_GAP: ("gap", share(limits.get(RELATIVE_GAP))),
+        prefix + STANDARDIZED_GAP: ("gap in SDs", signed(ratio(limits.get(STANDARDIZED_GAP)))),
+    }
+
+
 def with_interval(figures: Entry, name: str, show: Show = percent) -> str:
     low, high = figures["intervals"].get(name, (None, None))
     if figures[name] is None or low is None or low == high:
@@ -78,14 +91,14 @@ def heading(table: Entry) -> str:
 
 def verdict_on(group: Entry, measures: Sequence[str], optional: Sequence[str] = ()) -> str:
     """Give the verdict on some measures, with the reason if it is unclear. The ``optional`` never delay a pass."""
-    found, reference = group["verdicts"], "reference, " * group["reference"]
+    found, reference = group["verdicts"], group["reference"]
     if any(found.get(name) == DISPARITY for name in (*measures, *optional)):
-        return reference + "disparity"
+        return "disparity" + ", reference" * reference
     unclear = [name for name in measures if found.get(name) == NOT_ENOUGH_EVIDENCE]
     if not unclear:
         return "reference" if reference else "within limit"
     reasons = [code for code in REASONS if code in map(group["reasons"].get, unclear)]
-    return f"unclear: {REASONS[reasons[0]][0]}" if reasons and not reference else reference + "unclear"
+    return f"unclear: {REASONS[reasons[0]][0]}" if reasons and not reference else "unclear" + ", reference" * reference
 
 
 @dataclass(frozen=True)
@@ -116,12 +129,33 @@ class TableView:
             if not group["reference"] and slice_of(group) in references:
                 yield group, references[slice_of(group)]
 
-    def find(self, values: Entry) -> Entry:
-        return next(group for group in self.table["groups"] if group["values"] == values)
+    def against_others(self, shown: Mapping[str, tuple[str, Show]]) -> list[Block]:
+        """Explain the disparities that the figures against the reference do not show, given each measure's title."""
+        references = [group["values"] for group in self.table["groups"] if group["reference"]]
+        lines = [
+            f"{group_name(each['values'])}: {title} {show(each['value'])} against {group_name(each['against'])}."
+            for each in self.table["disparities"]
+            if each["measure"] in shown and each["against"] not in references
+            for title, show in [shown[each["measure"]]]
+        ]
+        more = [f"{len(lines) - MOST_LINES:,} more are in --json."] * (len(lines) > MOST_LINES)
+        return (
+            ["Disparities against a group that is not the reference:", Bullets(lines[:MOST_LINES] + more)]
+            if lines
+            else []
+        )
 
     def grid(self, header: Sequence[str], rows: Sequence[tuple[Entry, Sequence[str]]]) -> Grid:
         cells = [(*map(value_name, group["values"].values()), *figures) for group, figures in rows]
         return Grid((*self.table["by"], *header), cells, labels=len(self.table["by"]))
+
+    def verdict_grid(self, header: Sequence[str], rows: Sequence[tuple[Entry, Sequence[str]]]) -> Grid:
+        """Where a terminal would part a verdict from its figures, leave the intervals to the section on tests."""
+        grid = self.grid(header, rows)
+        columns = zip(grid.header, *grid.rows[:MOST_MARKS], strict=True)
+        if sum(2 + max(map(len, [*title.split(), *cells])) for title, *cells in columns) - 2 <= TERMINAL_WIDTH:
+            return grid
+        return self.grid(header, [(group, [cell.partition(" [")[0] for cell in figures]) for group, figures in rows])
 
     def cut_short(self) -> list[Block]:
         hidden = len(self.table["groups"]) - MOST_ROWS

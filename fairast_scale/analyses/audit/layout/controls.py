@@ -8,6 +8,7 @@ from fairast_scale.analyses.audit.layout.common import (
     ratio,
     share,
     signed,
+    titles,
     units,
     verdict_on,
     with_interval,
@@ -32,7 +33,7 @@ def like_for_like(view: TableView, result: Entry) -> list[Block]:
         matched = [(group, [with_interval(group["control"], "odds_ratio", ratio())]) for group in view.compared]
         return [view.grid(["Odds ratio"], matched)]
     header, figures = (_AMOUNT_HEADER, _of_amount) if result["audited"]["role"] == "amount" else (_HEADER, _of_decision)
-    blocks: list[Block] = [view.grid(header, [(group, figures(group, result)) for group in view.groups])]
+    blocks: list[Block] = [view.verdict_grid(header, [(group, figures(group, result)) for group in view.groups])]
     undefined: dict[str, list[str]] = {}
     for group, _ in view.pairs():
         if why := group["control"]["undefined"]:
@@ -40,7 +41,7 @@ def like_for_like(view: TableView, result: Entry) -> list[Block]:
     for why, names in undefined.items():
         more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
         blocks.append(f"Undefined for {', '.join(names[:3])}{more}: {OBSTACLES[why]}.")
-    return blocks
+    return [*blocks, *view.against_others(titles(result["limits"], "adjusted_"))]
 
 
 _HEADER = ("Impact ratio", "Unfav. ratio", "Odds ratio", "Verdict")
@@ -68,16 +69,19 @@ def _of_amount(group: Entry, result: Entry) -> list[str]:
 
 
 def tests(view: TableView, result: Entry) -> list[Block]:
-    groups = [group for group, _ in view.pairs()][: len(view.groups)]
+    groups, limits = [group for group, _ in view.pairs()][: len(view.groups)], result["limits"]
+    if "matched_rows" in view.groups[0]["control"]:
+        return []
     if result["audited"]["role"] == "amount":
-        show, tested = _scale(result)[1], f"adjusted_{RELATIVE_GAP}"
-        columns = {
-            "gap": ("Coefficient", show),
-            "standard_error": ("Standard error", lambda value: show(value).lstrip("+")),
-        }
+        tested = f"adjusted_{RELATIVE_GAP}"
+        columns = {RELATIVE_GAP: ("Gap", share(limits[RELATIVE_GAP])), "gap": ("Coefficient", _scale(result)[1])}
     else:
         tested = f"adjusted_{IMPACT_RATIO}"
-        columns = {"raw_odds_ratio": ("Raw odds ratio", ratio()), "odds_ratio": ("Odds ratio", ratio())}
+        columns = {
+            IMPACT_RATIO: ("Impact ratio", ratio(limits[IMPACT_RATIO])),
+            "odds_ratio": ("Odds ratio", ratio()),
+            "raw_odds_ratio": ("Odds ratio without controls", ratio()),
+        }
     rows = [
         (
             group,

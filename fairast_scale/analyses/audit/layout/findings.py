@@ -220,7 +220,9 @@ class _Findings:
                     f"{OBSTACLES.get(control['undefined'], 'there is no base for it')}."
                 )
             else:
-                yield f"{alike}, for {pair}, {self._figure(measure, control[measure])}."
+                p = group["adjusted_p_values"][ADJUSTED + measure]
+                chance = "is more than chance" if p is not None and p < ALPHA else "may be chance"
+                yield f"{alike}, for {pair}, {self._figure(measure, control[measure])}. That gap {chance}."
                 told.append(group)
         if told and (cost := told[0]["control"].get("cost_to_close")):
             rest, audited = told[0]["control"]["unexplained"], self.result["audited"]

@@ -99,7 +99,7 @@ def _terms(result: Entry, sections: list[Section]) -> Iterator[str]:
     if result["tables"][0]["groups"][0]["control"]:
         yield (
             "A regression estimates what each control is worth, and so what gap is left among people who are alike. "
-            "A coefficient is that gap, and its standard error is its typical sampling error. A control that is "
+            "A coefficient is that gap. A control that is "
             "itself a product of discrimination hides that discrimination."
         )
     explained = set(_reasons([section for section in sections if not section.detail]))

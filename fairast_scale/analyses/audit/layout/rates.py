@@ -10,6 +10,7 @@ from fairast_scale.analyses.audit.layout.common import (
     mark_label,
     p_text,
     ratio,
+    titles,
     verdict_on,
     with_interval,
 )
@@ -50,7 +51,12 @@ def outcomes(view: TableView, result: Entry) -> list[Block]:
         for group in view.groups
     ]
     header = ("Rows", "Rate", "Impact ratio", "Unfav. ratio", "Verdict")
-    return [_chart(view, result), view.grid(header, rows), *view.cut_short()]
+    return [
+        _chart(view, result),
+        view.verdict_grid(header, rows),
+        *view.cut_short(),
+        *view.against_others(titles(limits)),
+    ]
 
 
 def tests(view: TableView, result: Entry) -> list[Block]:
@@ -60,6 +66,7 @@ def tests(view: TableView, result: Entry) -> list[Block]:
             group,
             (
                 with_interval(group, "selection_rate"),
+                with_interval(group, IMPACT_RATIO, ratio(result["limits"][IMPACT_RATIO])),
                 with_interval(group, UNFAVORABLE_RATIO, ratio(limit)),
                 p_text(group["p_value"]),
                 p_text(group["adjusted_p_values"][IMPACT_RATIO]),
@@ -67,7 +74,7 @@ def tests(view: TableView, result: Entry) -> list[Block]:
         )
         for group in view.groups
     ]
-    return [view.grid(("Rate", "Unfav. ratio", "p", "Corrected p"), rows)]
+    return [view.grid(("Rate", "Impact ratio", "Unfav. ratio", "p", "Corrected p"), rows)]
 
 
 def errors(view: TableView, result: Entry) -> list[Block]:
@@ -129,6 +136,7 @@ def stages(view: TableView, result: Entry) -> list[Block]:
         rows = [(group, figures(group, group["stages"][at])) for group in view.groups]
         header = ("Pass rate", "Impact ratio", "Ratio so far", "People short", "Verdict")
         blocks += [f"From {before} to {after}:", view.grid(header, rows)]
+        blocks += view.against_others({STAGE_RATIO + after: ("impact ratio", show)})
     groups = view.groups[:MOST_MARKS]
     heat = HeatMap(
         "The share of those at the stage before who reached each stage",
