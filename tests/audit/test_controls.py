@@ -250,6 +250,12 @@ def test_a_rule_that_refuses_some_leaves_the_odds_among_the_others(flag):
     assert found["odds_ratio"] == pytest.approx(control(frame[~barred], control="x")["odds_ratio"], rel=1e-7)
 
 
+def test_a_wild_value_that_the_fit_explains_leaves_the_control_in():
+    frame = staff().assign(d=lambda rows: rows.d.where(rows.index > 0, 1))
+    wild = control(frame.assign(x=frame.x.where(frame.index > 0, 1.2345e11)), control="x")
+    assert wild["odds_ratio"] == pytest.approx(control(frame[1:], control="x")["odds_ratio"], rel=1e-6)
+
+
 def test_a_rare_level_far_from_the_start_converges():
     frame = staff(20_000).assign(d=lambda rows: (rows.index % 400 == 0).astype(int), z="usual")
     frame.loc[1:10, ["d", "z"]] = [1, "rare"]

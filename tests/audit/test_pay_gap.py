@@ -51,6 +51,11 @@ def test_variable_pay_is_added_to_a_basic_wage_on_request(workers):
     )
 
 
+def test_variable_pay_for_men_alone_is_a_gap_of_all_of_it(workers):
+    variable = report(workers.assign(bonus=workers.bonus.where(workers.sex == "M"))).pay_gap["variable_pay"]
+    assert (variable["mean_gap_of_all_workers"], variable["receiving"]["women"]) == (1, 0)
+
+
 def test_workers_who_tie_across_a_band_are_shared_out():
     frame = pd.DataFrame({"sex": list("F" * 10 + "FM" * 10 + "M" * 10), "pay": [10] * 10 + [20] * 20 + [30] * 10})
     bands = report(frame, variable_pay=None, by=()).pay_gap["quartile_bands"]

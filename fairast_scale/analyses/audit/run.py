@@ -225,8 +225,9 @@ class _Run:
         controls = [resolve(column, answer, snapshot, self.spec) for column, answer in seen]
         predicted = amounts.centred if amounts else None
         design = Design(controls, self.finest, counts.decision, self.weighting, self.subject.stored, predicted)
-        person = self.person if self.repeats else None
-        found = fits.fit_tables(snapshot, design, self.groupings, counts.table_rows, lambda: self.sample, person)
+        sample, person = None if amounts else self.sample, self.person if self.repeats else None
+        design = design if sample is None else design.centred_on(sample)
+        found = fits.fit_tables(snapshot, design, self.groupings, counts.table_rows, sample, person)
         self.notes += fits.describe(design, found, person)
         if options.outliers:
             at = max(at for at, each in enumerate(self.groupings) if not each.within)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,14 @@ class NumberControl:
         absent = ~np.isfinite(values)
         codes = np.where(absent, len(self.edges) + 1, np.searchsorted(self.edges, values, side="right"))
         return np.where(absent, self.centre, values), codes if word is None else codes + word + 1
+
+    def centred_on(self, sample: pa.Table) -> NumberControl:
+        """Centre on the median. Once a logistic fit has explained a wild value, the rest must not look constant."""
+        values = self.read(sample)[0]
+        if not len(values := values[np.isfinite(values)]):
+            return self
+        low, median, high = np.quantile(values, [0.1, 0.5, 0.9]).tolist()
+        return replace(self, centre=median, scale=(high - low) / 2 or self.scale)
 
     def describe(self) -> str:
         how = "linearly" if self.linear else f"in {len(self.edges) + 1} ranges"

@@ -43,6 +43,10 @@ class Design:
         named = [*(each.column for each in self.controls), *self.groups.columns, self.outcome.column]
         return [*named, *self.weighting.columns]
 
+    def centred_on(self, sample: pa.Table) -> Design:
+        centred = [each.centred_on(sample) if isinstance(each, NumberControl) else each for each in self.controls]
+        return replace(self, controls=centred)
+
     def shape(self, slices: Codes) -> DesignShape:
         return DesignShape(1 + len(self.numbers), [each.n_levels for each in self.factors], slices)
 

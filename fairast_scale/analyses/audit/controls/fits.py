@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -46,21 +46,20 @@ def fit_tables(
     design: Design,
     groupings: Sequence[Grouping],
     rows: int,
-    sample: Callable[[], pa.Table],
+    sample: pa.Table | None,
     person: Identifier | None,
 ) -> list[TableFit]:
-    """``person`` is given where identifiers repeat. ``sample`` draws the rows that a logistic fit starts from."""
+    """``person`` is given where identifiers repeat. A logistic fit starts from the ``sample``."""
     tables = [TableDesign(design.shape(each.comparisons.slice), each.coarser) for each in groupings]
     for table, grouping in zip(tables, groupings, strict=True):
         _check_size(table, grouping, max(len(table.shape), min(rows, PART_ROWS) if person else 0), design)
     shapes = [(table.shape, grouping.comparisons.reference) for table, grouping in zip(tables, groupings, strict=True)]
-    if design.amount:
+    if sample is None:
         fitted = _run(snapshot, design, tables, [least_squares(*each) for each in shapes])
         results = [(each, each) if each == NOT_CONVERGED else each for each in fitted]
     else:
-        drawn = sample()
-        starts = _run(held(drawn), design, tables, [starting_point(table.shape) for table in tables])
-        snapshot = held(drawn) if len(drawn) == rows else snapshot
+        starts = _run(held(sample), design, tables, [starting_point(table.shape) for table in tables])
+        snapshot = held(sample) if len(sample) == rows else snapshot
         tolerance = 1e-19 if rows <= FEW_ROWS else 1e-14
         fits: list[Steps[Any]] = [decompose(*each) for each in shapes]
         for table, start in zip(tables, starts, strict=True):

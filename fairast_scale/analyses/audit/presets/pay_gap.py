@@ -177,7 +177,7 @@ class PayGap:
             "receiving": _by_sex(np.where(workers >= LEAST_PUBLISHED, divide(receiving, workers), np.nan)[:OTHERS]),
             "mean_gap": float(_gap(divide(paid, receiving), receiving)),
             "median_gap": float(_gap(medians, receiving)),
-            "mean_gap_of_all_workers": float(_gap(divide(paid, workers), receiving)),
+            "mean_gap_of_all_workers": float(_gap(divide(paid, workers), np.where(receiving, receiving, workers))),
         }
 
     def _quartile_bands(self) -> Floats:
