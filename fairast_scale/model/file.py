@@ -100,7 +100,7 @@ def _encode(value: Any) -> Any:
         packed = io.dumps(value)
     except Exception as error:  # A user's classifier may hold anything.
         raise InputError(f"The model cannot be saved, since skops cannot store your classifier: {error}") from None
-    warnings.warn(SKOPS_WARNING, stacklevel=2)
+    warnings.warn(SKOPS_WARNING, stacklevel=1)
     return {"$skops": base64.b64encode(packed).decode()}
 
 

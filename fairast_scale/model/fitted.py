@@ -27,6 +27,7 @@ from fairast_scale.model.stand_ins import StandIns
 from fairast_scale.model.state import restore_parts, store_parts
 from fairast_scale.model.user import stored
 from fairast_scale.model.user.base import RAW_SCORE, UserModel
+from fairast_scale.options import as_tuple
 from fairast_scale.records import plain
 from fairast_scale.schema.groups import Groups
 
@@ -190,7 +191,7 @@ class Model(UserModel):
 
         parts = table.scan(columns, decide_parts)
         stand_ins = StandIns.total(part.stand_ins for part in parts)
-        stand_ins.check(self.encoder, [allow_shift] if isinstance(allow_shift, str) else allow_shift)
+        stand_ins.check(self.encoder, self.groups.columns, as_tuple(allow_shift))
         arrays = zip(*((part.scores, part.chance, part.favorable) for part in parts), strict=True)
         scores, chance, favorable = map(np.concatenate, arrays)
         return PartDecisions(scores, chance, favorable, stand_ins)

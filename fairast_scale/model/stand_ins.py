@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
-from fairast_connectors.runtime.errors import InputError
+from fairast_connectors.runtime.errors import InputError, listing
 from fairast_scale.arrays import Codes, Floats
 from fairast_scale.model.encoding import CategoryCode, Encoder, NumberCode
 from fairast_scale.schema.values import read_numbers
@@ -26,12 +26,15 @@ class StandIns:
     """For each feature, the cells that are not empty."""
     unfamiliar: Counter[str] = field(default_factory=Counter)
     """For each feature, those of its cells that are unlike training's."""
+    grouped: int = 0
+    """The rows whose group was read."""
 
     @classmethod
     def total(cls, parts: Iterable[StandIns]) -> StandIns:
         total = cls()
         for part in parts:
             total.counts += part.counts
+            total.grouped += part.grouped
             total.filled += part.filled
             total.unfamiliar += part.unfamiliar
         return total
@@ -54,14 +57,22 @@ class StandIns:
         return pa.table(columns)
 
     def count_groups(self, found: Codes, treated_as: Codes) -> None:
+        self.grouped += len(found)
         self.counts["unseen group"] += int((found < 0).sum())
         self.counts["group on neither side"] += int(((found >= 0) & (treated_as < 0)).sum())
 
-    def check(self, encoder: Encoder, allowed: Collection[str]) -> None:
+    def check(self, encoder: Encoder, protected: Sequence[str], allowed: Collection[str]) -> None:
         """Refuse a column that is mostly unlike training's: its units or its spelling have probably changed."""
+        unseen = self.counts["unseen group"]
+        if _is_most(unseen, self.grouped) and not set(protected) & set(allowed):
+            raise InputError(
+                f"Of {self.grouped:,} rows, {unseen:,} are of a group that training never saw, so they would not be "
+                f"mitigated. Check the spelling in {listing(map(repr, protected))}. "
+                f"If it is right, pass --allow-shift {protected[0]}."
+            )
         for feature, code in zip(encoder.features, encoder.codes, strict=True):
             name, odd = feature.name, self.unfamiliar[feature.name]
-            if odd < LEAST_SHIFTED or 2 * odd <= self.filled[name] or name in allowed:
+            if not _is_most(odd, self.filled[name]) or name in allowed:
                 continue
             if 2 * self.counts[f"unreadable {name}"] > odd:
                 fault = "are not numbers, as they were in training. Check how they are written"
@@ -98,3 +109,7 @@ class StandIns:
         self.filled[name] += filled
         # Where most of training's rows had a rare level, as with postcodes, unknown ones are no surprise.
         self.unfamiliar[name] += unknown if code.rare_share < 0.25 else 0
+
+
+def _is_most(odd: int, cells: int) -> bool:
+    return odd >= LEAST_SHIFTED and 2 * odd > cells

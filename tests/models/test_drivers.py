@@ -127,3 +127,9 @@ def test_the_report_names_the_column_to_try_without():
     result = audited("lightgbm")
     assert f"comes from {PROXY}" in " ".join(result.document().findings)
     assert f"{PROXY} makes" in result.to_html() and "Gap against accuracy" in result.to_html()
+
+
+def test_no_column_is_blamed_where_there_is_no_disparity():
+    fair = ROWS.assign(race=np.random.default_rng(1).permutation(ROWS.race))
+    result = audited("lightgbm", fair)
+    assert "What drives the gap" in result.to_html() and "to try without." not in str(result)

@@ -82,6 +82,7 @@ def test_infinite_and_huge_training_values_are_handled():
     [
         (LOANS.drop(columns=["income", "sex"]), "lacks: 'income', 'sex'"),
         (LOANS.assign(income=LOANS.income * 100), "'income', 2,000 lie outside the range.*allow_shift"),
+        (LOANS.assign(sex=(LOANS.sex == "F") + 1), "2,000 are of a group that training never saw"),
         (LOANS.assign(income=LOANS.income / 100), "'income', 2,000 lie outside the range"),
         (LOANS.assign(income="about " + LOANS.income.astype(str)), "'income', 2,000 are not numbers"),
         (LOANS.assign(purpose=LOANS.purpose.str[0]), "'purpose', 2,000 are categories that training never saw"),

@@ -24,7 +24,7 @@ def driver_findings(result: Entry) -> list[str]:
     """Name the leading driver of the widest gap that is a disparity."""
     about = result.get("drivers")
     disparities = [group for group in _widest(result) if group["verdict"] == DISPARITY]
-    if not about or not disparities or (about.get("fit", 1) or 0) < GOOD_FIT:
+    if not about or not disparities or not _fits(about) or not _has_shares(disparities[0]):
         return []
     group = disparities[0]
     column, share = next(iter(_shares(group).items()), (UNEXPLAINED, 0))
@@ -42,6 +42,10 @@ def driver_sections(result: Entry) -> list[Section]:
     if others:
         sections.append(Section("What drives the other gaps", [each for some in others for each in some], detail=True))
     return sections
+
+
+def _fits(about: Entry) -> bool:
+    return bool((about.get("fit", 1) or 0) >= GOOD_FIT)
 
 
 def _widest(result: Entry) -> list[Entry]:
@@ -72,62 +76,90 @@ def _is_clear(group: Entry, column: str) -> bool:
 
 
 def _blocks(group: Entry, about: Entry) -> list[Block]:
-    parts, details, accuracy = group["drivers"], group["driver_details"], about["accuracy"]
-    name, gap, shares = group_name(group["values"]), details["gap"], _shares(group)
+    parts, details, name = group["drivers"], group["driver_details"], group_name(group["values"])
+    gap, largest = details["gap"], sorted(parts, key=lambda column: -abs(parts[column]))
+    shown = [column for column in _shares(group) if column in largest[:MOST_COLUMNS]]
     digits = min(6, max(0, 2 - math.floor(math.log10(max(abs(gap), *map(abs, parts.values()))))))
-    largest = sorted(parts, key=lambda column: -abs(parts[column]))
-    shown = [column for column in shares if column in largest[:MOST_COLUMNS]]
-
-    def row(column: str) -> Sequence[str]:
-        interval = " to ".join(number(round(each, digits) + 0.0, digits) for each in details["intervals"][column])
-        part = number(round(parts[column], digits) + 0.0, digits)
-        return column, part, interval, *(percent(round(each[column] or 0, 3) + 0.0) for each in (shares, accuracy))
-
-    rows = list(map(row, shown))
-    if rest := largest[MOST_COLUMNS:]:
-        sums = [sum(each[column] or 0 for column in rest) for each in (parts, shares, accuracy)]
-        rows.append((f"{len(rest)} more", number(sums[0], digits), "", percent(sums[1]), percent(sums[2])))
-    merit = "accuracy" if about["accuracy_basis"] == "label" else "variance"
-    unit = "" if about["unit"] == "score" else f" in {about['unit']}"
-    side = "below" if gap < 0 else "above"
+    unit, side = "" if about["unit"] == "score" else f" in {about['unit']}", "below" if gap < 0 else "above"
     reference = group_name(details["reference"])
     summary = f"The mean score{unit} of {name} is {number(abs(gap), digits)} {side} that of {reference}."
-
-    columns = [column for column in largest[:MOST_POINTS] if column != UNEXPLAINED]
-    excess = {column: shares[column] - (accuracy[column] or 0) for column in columns if _is_clear(group, column)}
-    to_drop = max(excess, key=lambda column: excess[column], default=None)
-    if to_drop is not None and min(excess[to_drop], shares[to_drop]) >= _LEAST_PART:
+    if to_drop := _to_drop(group, about):
         summary += (
-            f" {to_drop} makes {shares[to_drop]:.0%} of that gap but {accuracy[to_drop] or 0:.0%} of the {merit}, "
-            "so it is the first column to try without."
+            f" {to_drop} makes {_shares(group)[to_drop]:.0%} of that gap but {about['accuracy'][to_drop] or 0:.0%} of "
+            f"the {_merit(about)}, so it is the first column to try without."
         )
-    else:
-        to_drop = None
-    points = [Point(each, 100 * (accuracy[each] or 0), 100 * shares[each], each == to_drop) for each in columns]
-    reach = max((max(point.x or 0, point.y or 0) for point in points), default=0)
-    return [
+    marks = [Mark(column, parts[column], details["intervals"][column]) for column in shown]
+    blocks: list[Block] = [
         summary,
-        Grid(("Column", "Part of the gap", "95% interval", "Share of the gap", f"Share of the {merit}"), rows),
-        DotChart(
-            f"Each column's part in the gap of {name}",
-            [Mark(column, parts[column], details["intervals"][column]) for column in shown],
-        ),
-        Scatter(
-            f"Gap against {merit}, for {name}: columns above the line cost more than they give",
-            f"Share of the {merit} (%)",
-            "Share of the gap (%)",
-            points,
-            line=[(0, 0), (reach, reach)],
-            key="marks the first column to try without",
-        ),
+        _grid(group, about, shown, digits),
+        DotChart(f"Each column's part in the gap of {name}", marks),
     ]
+    return [*blocks, _scatter(group, about, largest[:MOST_POINTS], to_drop)] if _has_shares(group) else blocks
+
+
+def _merit(about: Entry) -> str:
+    return "accuracy" if about["accuracy_basis"] == "label" else "variance"
+
+
+def _has_shares(group: Entry) -> bool:
+    """Where the parts all but cancel, shares of what is left would run to thousands of percent."""
+    return bool(abs(group["driver_details"]["gap"]) >= _LEAST_PART * sum(map(abs, group["drivers"].values())))
+
+
+def _to_drop(group: Entry, about: Entry) -> str | None:
+    """Return the column whose share of a disparity most exceeds its share of the accuracy."""
+    if group["verdict"] != DISPARITY or not _has_shares(group) or not _fits(about):
+        return None
+    excess = {
+        column: share - max(about["accuracy"][column] or 0, 0)
+        for column, share in _shares(group).items()
+        if column != UNEXPLAINED and _is_clear(group, column)
+    }
+    return max((column for column in excess if excess[column] >= _LEAST_PART), key=excess.__getitem__, default=None)
+
+
+def _grid(group: Entry, about: Entry, shown: Sequence[str], digits: int) -> Grid:
+    parts, shares = group["drivers"], _shares(group)
+
+    def figure(value: float) -> str:
+        return number(round(value, digits) + 0.0, digits)  # Adding zero turns -0.0 into 0.0.
+
+    def row(label: str, columns: Sequence[str], interval: Sequence[float]) -> Sequence[str]:
+        part, *fractions = (sum(each[column] or 0 for column in columns) for each in (parts, shares, about["accuracy"]))
+        of_gap, of_merit = (percent(round(each, 3) + 0.0) for each in fractions)
+        return label, figure(part), " to ".join(map(figure, interval)), of_gap if _has_shares(group) else "", of_merit
+
+    rows = [row(column, [column], group["driver_details"]["intervals"][column]) for column in shown]
+    if rest := [column for column in parts if column not in shown]:
+        rows.append(row(f"{len(rest)} more", rest, ()))
+    return Grid(
+        ("Column", "Part of the gap", "95% interval", "Share of the gap", f"Share of the {_merit(about)}"), rows
+    )
+
+
+def _scatter(group: Entry, about: Entry, columns: Sequence[str], to_drop: str | None) -> Scatter:
+    shares, merit = _shares(group), _merit(about)
+    points = [
+        Point(column, 100 * (about["accuracy"][column] or 0), 100 * shares[column], column == to_drop)
+        for column in columns
+        if column != UNEXPLAINED
+    ]
+    reach = max((max(point.x or 0, point.y or 0) for point in points), default=0)
+    return Scatter(
+        f"Gap against {merit}, for {group_name(group['values'])}: columns above the line cost more than they give",
+        f"Share of the {merit} (%)",
+        "Share of the gap (%)",
+        points,
+        line=[(0, 0), (reach, reach)],
+        key="marks the first column to try without",
+    )
 
 
 def _method(about: Entry, result: Entry) -> str:
     rows = f"a sample of {about['rows']:,} rows" if about["sampled"] else "every row"
     if "fit" in about:
         fit = max(about["fit"] or 0, 0)
-        doubt = ", so treat its parts as hints only" if fit < GOOD_FIT else ""
+        doubt = "" if _fits(about) else ", so treat its parts as hints only"
         how = (
             f"The model behind the score is not known, so these parts are those of a surrogate: a simple model of the "
             f"score, from {rows}. It explains {percent(fit)} of the score's variance on held-out rows{doubt}. "

@@ -72,7 +72,9 @@ def write_decisions(model: Model, table: Table, output: str, options: PredictOpt
     columns = list(dict.fromkeys([*passed.stored.values(), *needed]))
 
     def check(summaries: list[_Summary]) -> None:
-        StandIns.total(each.stand_ins for each in summaries).check(model.encoder, options.allow_shift)
+        StandIns.total(each.stand_ins for each in summaries).check(
+            model.encoder, model.groups.columns, options.allow_shift
+        )
 
     def write(snapshot: Snapshot) -> list[_Summary]:
         earlier = model.count_identical(snapshot, needed)
@@ -107,10 +109,10 @@ def _check_options(model: Model, kept: Sequence[str], options: PredictOptions) -
     for name in added:
         if name in kept:
             raise InputError(f"The table already has a column {name!r}. Name an identifier with --id, or rename it.")
-    features = [each.name for each in model.encoder.features]
+    known = list(dict.fromkeys([*model.columns, *(each.name for each in model.encoder.features)]))
     for name in options.allow_shift:
-        if name not in features:
-            raise unknown_name("feature", name, features)
+        if name not in known:
+            raise unknown_name("column of the model", name, known)
 
 
 def _notes(model: Model, table: Table, rows: int, has_stand_ins: bool) -> list[str]:
