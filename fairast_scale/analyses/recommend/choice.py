@@ -23,6 +23,8 @@ def improves_on(today: Finalist, model: Finalist, tolerance: float) -> bool:
     change, narrower = model.change, model.distance < today.distance
     if change is None or change.against != today.algorithm or np.isnan(today.distance):
         return True
+    if today.measures["selection_rate"] in (0, 1):  # No gap, but no use either.
+        return model.utility > today.utility
     if today.reads_protected and not model.reads_protected and (narrower or model.within_tolerance):
         return narrower or model.utility > today.utility
     if not narrower and model.utility <= today.utility:

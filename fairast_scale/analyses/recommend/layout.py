@@ -11,6 +11,7 @@ from fairast_scale.analyses.recommend.layout_shared import (
     is_near_miss,
     left_out_sections,
     model_grid,
+    point,
     replaced_by,
     scatter,
     starting_points,
@@ -53,10 +54,12 @@ def _decision(result: Json) -> list[str]:
         unmitigated = f"Without mitigation, the gap is {gap(result, result['baseline'])}. {gap_definition(result)}"
         return ["No candidate gave a usable model; the reasons are below.", unmitigated]
     best, baseline = result["recommendations"][0], result["baseline"]
-    if baseline["within_tolerance"] and not result["incumbent"] and not baseline.get("gap_with_small_groups"):
-        sure = baseline.get("verdict") in (None, WITHIN_LIMIT)
-        lead = "No mitigation is needed" if sure else "The test rows are too few to show a need for mitigation"
-        lead += f": the unmitigated gap is within the tolerance. If a mitigation is wanted: {title_of(best)}."
+    as_good = is_near_miss(result, baseline) and (baseline["distance"] or 0) <= (best["distance"] or 0)
+    sound = not result["incumbent"] and not baseline.get("gap_with_small_groups")
+    if sound and (baseline["within_tolerance"] or as_good):
+        sure = baseline["within_tolerance"] and baseline.get("verdict") in (None, WITHIN_LIMIT)
+        lead = "No mitigation is needed" if sure else "The test rows are too few to tell whether mitigation is needed"
+        lead += f". If it is wanted: {title_of(best)}."
     elif best["within_tolerance"] or is_near_miss(result, best):
         lead = f"Recommended: {title_of(best)}."
     elif passing := [each for each in (*result["frontier"], *_tested(result)) if _passes(each)]:
@@ -66,9 +69,12 @@ def _decision(result: Json) -> list[str]:
         )
         return [f"{lead} The former{how_it_decides(result, best)[2:]}{_saved(result)}", *effects(result, best)]
     else:
-        field = "deployable model" if result.get("reference") and not caveats(best) else "model"
-        lead = f"No {field} meets the tolerance. The closest is {title_of(best)}."
+        lead = f"No {_field(result)} meets the tolerance. The closest is {title_of(best)}."
     return [f"{lead} {how_it_decides(result, best)}{_saved(result)}", *effects(result, best)]
+
+
+def _field(result: Json) -> str:
+    return "deployable model" if result.get("reference") and not any(map(caveats, _tested(result))) else "model"
 
 
 def _passes(model: Json) -> bool:
@@ -87,10 +93,11 @@ def _label(model: Json, name: str = "") -> str:
 
 def _keep(result: Json) -> list[str]:
     today, best = result["incumbent"], result["also_tested"][0]
-    if today["within_tolerance"]:
+    if today["distance"] <= result["settings"]["tolerance"]:
         why = f"is within the tolerance of {tolerance(result)}, and no model was shown to be more useful"
     else:
         why = f"is outside the tolerance of {tolerance(result)}, but no model was shown to narrow it"
+        why += "" if any(map(_passes, _tested(result))) else f". No {_field(result)} meets the tolerance"
     unsaved = " No model was saved." if result["settings"].get("save") else ""
     return [
         f"Keep today's model. Its gap of {gap(result, today)} {why}.{unsaved} {gap_definition(result)}",
@@ -107,7 +114,8 @@ def _context(result: Json) -> list[str]:
         return f"a gap of {gap(result, model)} at {utility_name(result)} of {percent(model['utility'])}"
 
     today = result["incumbent"]
-    if today and leaders and replaced_by(result, leaders[0])[0] is not today and not result.get("keep_incumbent"):
+    unmentioned = leaders and replaced_by(result, leaders[0])[0] is not today and not result.get("keep_incumbent")
+    if today and today["distance"] is not None and unmentioned:
         found.append(f"Today's decisions have a gap of {gap(result, today)}.")
     if today and today.get("reads_protected"):
         found.append("Today's model reads a protected attribute, or a near-copy of one.")
@@ -157,21 +165,20 @@ def _frontier(result: Json) -> list[Section]:
     def is_best(model: Json) -> bool:
         return all(model[key] == best[key] for key in ("algorithm", "distance", "utility"))
 
-    def point(model: Json) -> Point:
-        name = "today" if model["algorithm"] == "incumbent" else model["algorithm"]
-        return Point(
-            name if is_best(model) else _label(model, name), model["distance"], model["utility"], is_best(model)
-        )
+    def place(model: Json) -> Point:
+        name = {"incumbent": "today", "baseline": "no mitigation"}.get(model["algorithm"], model["algorithm"])
+        name = "cut-off for each group" if model is result.get("reference") else name
+        return point(name if is_best(model) else _label(model, name), model, is_best(model))
 
     besides = [*starting_points(result), *filter(None, [result.get("reference")])]
-    points = list(dict.fromkeys(map(point, (*models, *besides))))
+    points = list(dict.fromkeys(map(place, (*models, *besides))))
     chart = scatter(
         result,
         f"{utility_title(result)} against the gap, on the test rows",
         points,
-        line=[(each["distance"], each["utility"]) for each in models],
+        line=[(100 * each["distance"], 100 * each["utility"]) for each in models],
         key="marks the recommendation",
-        step=None if result.get("keep_incumbent") else (point(start), point(best)),
+        step=None if result.get("keep_incumbent") else (place(start), place(best)),
     )
     rows = [(f"{each['name']} *" if is_best(each) else _label(each), each) for each in models]
     explanation = "* marks the recommendation. 'At 8%' names the tolerance that gives a model: --tolerance 0.08."

@@ -5,11 +5,12 @@ from fairast_scale.analyses.recommend.layout_shared import (
     gap,
     gap_definition,
     left_out_sections,
+    point,
     scatter,
     utility_name,
     utility_title,
 )
-from fairast_scale.report.document import Document, Grid, Point, Section, closing_sections, number, percent
+from fairast_scale.report.document import Document, Grid, Section, closing_sections, number, percent
 from fairast_scale.stats.measures import Measure
 
 
@@ -25,10 +26,7 @@ def lay_out(result: Json) -> Document:
         for each in result["results"]
     ]
     grid = Grid(("Algorithm", "Decides by", "Gap", utility_title(result), "AUC"), rows, labels=2)
-    points = [
-        Point(each["algorithm"], each["mean"]["distance"], each["mean"]["utility"], at == 1)
-        for at, each in enumerate(result["results"])
-    ]
+    points = [point(each["algorithm"], each["mean"], at == 1) for at, each in enumerate(result["results"])]
     title = f"Mean ± standard deviation over {result['settings']['runs']} splits"
     chart = scatter(result, f"{utility_title(result)} against the gap", points)
     sections = [Section(title, [chart, grid]), *left_out_sections(result), *closing_sections(result)]

@@ -57,7 +57,7 @@ def tolerance(result: Json) -> str:
 
 def title_of(model: Json) -> str:
     is_code = model["algorithm"].isalpha() and model["algorithm"] not in ("baseline", "incumbent", "refit")
-    return f"{model['name']} ({model['algorithm']})" if is_code else str(model["name"])
+    return f"{model['name']} ({model['algorithm']})" if is_code else str(model.get("name", "Today's decisions"))
 
 
 def is_near_miss(result: Json, model: Json) -> bool:
@@ -158,7 +158,8 @@ def tested_sections(result: Json, models: Sequence[Json]) -> list[Section]:
         Mark(name, each["distance"], each["intervals"].get("distance"), not each["within_tolerance"])
         for name, each in rows
     ]
-    chart = DotChart("Gap on the test rows (lower is better)", marks, result["settings"]["tolerance"], shares=True)
+    key = f"The dashed line is the tolerance of {tolerance(result)}, and a diamond is past it."
+    chart = DotChart("Gap on the test rows (lower is better)", marks, result["settings"]["tolerance"], True, key)
     base = {"logistic": "logistic regression", "boosting": "boosted trees", "score": "the existing score"}
     explanation = (
         f"Models were fitted on {result['training_rows']:,} rows and tested on {result['test_rows']:,} others"
@@ -175,7 +176,7 @@ def tested_sections(result: Json, models: Sequence[Json]) -> list[Section]:
 
 
 def _row_name(result: Json, model: Json) -> str:
-    return "Cut-off for each group" if model is result.get("reference") else str(model["name"])
+    return "Cut-off for each group" if model is result.get("reference") else str(model.get("name", "Today's decisions"))
 
 
 def model_grid(result: Json, rows: Sequence[tuple[str, Json]]) -> Grid:
@@ -238,9 +239,15 @@ def _brackets(interval: Sequence[float | None] | None, spell: Any) -> str:
     return f" [{', '.join(spell(end).rstrip('%') for end in interval)}]" if interval and _known(interval) else ""
 
 
+def point(label: str, model: Json, flagged: bool = False) -> Point:
+    """Place a model on a `scatter`, whose axes are in percent."""
+    x, y = (None if model[key] is None else 100 * model[key] for key in ("distance", "utility"))
+    return Point(label, x, y, flagged)
+
+
 def scatter(result: Json, title: str, points: Sequence[Point], **details: Any) -> Scatter:
-    y_label = f"{utility_title(result)} (higher is better)"
-    return Scatter(title, "Gap (lower is better)", y_label, points, x_limit=result["settings"]["tolerance"], **details)
+    labels = "Gap, % (lower is better)", f"{utility_title(result)}, % (higher is better)"
+    return Scatter(title, *labels, points, x_limit=100 * result["settings"]["tolerance"], **details)
 
 
 def left_out_sections(result: Json) -> list[Section]:
