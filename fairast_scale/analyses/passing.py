@@ -28,9 +28,14 @@ class PassedColumns:
     def of(cls, table: Table, columns: Sequence[str]) -> PassedColumns:
         return cls({name: table.stored(name) for name in columns})
 
+    @classmethod
+    def all_of(cls, table: Table, output: str) -> PassedColumns:
+        """Parquet also takes the columns that are no features, such as lists."""
+        return cls.of(table, table.columns if _is_text_file(output) else [*table.stored_columns, *table.columns])
+
     def for_output(self, table: Table, snapshot: Snapshot, output: str) -> PassedColumns:
         """A text file has no types, and Parquet does. Numbers become numbers where that changes no cell's spelling."""
-        if not table.notation.delimiters or output.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
+        if not table.notation.delimiters or _is_text_file(output):
             return self
         kinds = Fold(list(self.stored.values()), _narrowest, _widest).run(snapshot, "Finding the column types")
         found = zip(self.stored, (_TYPES[kind] for kind in kinds), strict=True)
@@ -39,6 +44,10 @@ class PassedColumns:
     def read(self, rows: pa.Table) -> pa.Table:
         columns = {name: rows[stored] for name, stored in self.stored.items()}
         return pa.table({**columns, **{name: _as_text(columns[name]).cast(kind) for name, kind in self.types.items()}})
+
+
+def _is_text_file(output: str) -> bool:
+    return output.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
 
 
 def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:

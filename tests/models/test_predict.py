@@ -186,10 +186,11 @@ def test_typed_columns_pass_through_unchanged(model, tmp_path):
     rows = pa.Table.from_pandas(LOANS[:2].drop(columns="applicant_id"))
     rows = rows.append_column("amount", pa.array([Decimal("123456789012345678.90"), None], pa.decimal128(20, 2)))
     rows = rows.append_column("single", pa.array([0.7, np.inf], pa.float32()))
+    rows = rows.append_column("tags", pa.array([["a", "b"], []]))
     parquet.write_table(rows, tmp_path / "rows.parquet")
     fs.predict(model, tmp_path / "rows.parquet", tmp_path / "out.parquet")
-    assert parquet.read_table(tmp_path / "out.parquet", columns=["amount", "single"]).equals(
-        rows.select(["amount", "single"])
+    assert parquet.read_table(tmp_path / "out.parquet", columns=["amount", "single", "tags"]).equals(
+        rows.select(["amount", "single", "tags"])
     )
 
 

@@ -114,6 +114,14 @@ def year_of(dates):
     return (dates.dt.year - 2020).to_frame()
 
 
+@pytest.mark.parametrize("selected", [["debt", "income"], [3, 1]])
+def test_columns_that_a_pipeline_drops_are_not_needed(selected):
+    whole = TRAINING.drop(columns="repaid")
+    model = make_pipeline(ColumnTransformer([("n", "passthrough", selected)]), LogisticRegression()).fit(whole, Y)
+    assert opened(model).columns == ["income", "debt"]
+    assert scores(model, ROWS[["debt", "income"]]) == pytest.approx(model.predict_proba(ROWS[whole.columns])[:, 1])
+
+
 def test_classes_that_are_words_say_which_way_the_score_runs():
     model = LogisticRegression().fit(X[NUMBERS], np.where(Y, "approved", "denied"))
     roles = fs.Spec(protected="race", favorable="approved")

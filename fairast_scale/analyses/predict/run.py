@@ -68,7 +68,7 @@ def write_decisions(model: Model, table: Table, output: str, options: PredictOpt
     needed = model.columns_in(table.columns)
     kept = [each for each in model.identifiers if each in table.columns] or list(table.columns)
     _check_options(model, kept, options)
-    passed = PassedColumns.of(table, kept)
+    passed = PassedColumns.all_of(table, output) if kept == list(table.columns) else PassedColumns.of(table, kept)
     columns = list(dict.fromkeys([*passed.stored.values(), *needed]))
 
     def check(summaries: list[_Summary]) -> None:

@@ -114,9 +114,11 @@ def from_estimator(estimator: Any, binding: Binding) -> EstimatorModel:
     _check_classifier(estimator, binding.origin)
     names = getattr(estimator, "feature_names_in_", None)
     names = None if names is None else list(names)
-    columns = binding.match(names, len(names) if names else getattr(estimator, "n_features_in_", len(binding.named)))
-    keys = names or list(range(len(columns)))
+    keys = names or list(range(getattr(estimator, "n_features_in_", len(binding.named))))
     known = dict(_categories(estimator, keys))
+    if names and not binding.named:
+        keys = names = _not_dropped(estimator, names)
+    columns = binding.match(names, len(keys))
     inputs = [binding.input(column, known.get(key)) for column, key in zip(columns, keys, strict=True)]
     model = EstimatorModel(estimator, inputs, [NUMBER] * len(inputs), names)
     model.origin = binding.origin
@@ -169,6 +171,17 @@ def _categories(step: Any, names: Sequence[Any]) -> Iterator[tuple[Any, list[Any
             for inner in held[:_MEMBERS_SEARCHED] if isinstance(held, list) else [held]:
                 if hasattr(inner, "fit") or hasattr(inner, "predict_proba"):
                     yield from _categories(inner, names)
+
+
+def _not_dropped(estimator: Any, names: list[Any]) -> list[Any]:
+    """Pipelines are often fitted on a whole table, protected columns included, of which they select a few."""
+    while hasattr(estimator, "steps"):
+        estimator = estimator.steps[0][1]
+    kept = [selected for _, step, selected in getattr(estimator, "transformers_", ()) if step != "drop"]
+    if not kept or any(isinstance(each, slice) for each in kept):
+        return names
+    used = {name for selected in kept for name in _selected(names, selected)}
+    return [name for name in names if name in used]
 
 
 def _selected(names: Sequence[Any], selected: Any) -> list[Any]:

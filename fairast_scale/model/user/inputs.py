@@ -35,8 +35,10 @@ class Binding:
     def match(self, inputs: Sequence[str] | None, count: int) -> list[str]:
         """Return the table's column for each of the model's inputs."""
         if self.named:
-            if len(self.named) != count:
-                raise InputError(f"The model has {count} inputs, but --using-column names {len(self.named)}.")
+            if not count == len(self.named) == len(set(self.named)):
+                raise InputError(
+                    f"The model has {count} inputs, so --using-column must name {count} different columns."
+                )
             inputs = self.named
         elif not inputs or all(_PLACEHOLDER.fullmatch(each) and each not in self.columns for each in inputs):
             raise InputError(
