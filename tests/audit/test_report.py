@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fairast_scale as fs
+from fairast_scale.analyses.result import lay_out
 from fairast_scale.report.document import Grid
 from fairast_scale.synthetic import hiring_table, lending_table, payroll_table
 from tests.audit.frames import selected, simpson
@@ -95,3 +96,18 @@ def test_each_verdict_stands_on_its_groups_line_in_eighty_columns(table, spec, o
     assert max(map(len, lines)) <= 80
     assert len(verdicts) >= 10 and all(any(word[-1].isdigit() or word[-1] == "%" for word in each) for each in verdicts)
     assert isinstance(result.to_frame(), pd.DataFrame) and result.to_frame()["verdict"].notna().all()
+
+
+@pytest.mark.parametrize("preset", [None, "ll144"])
+def test_a_result_without_the_later_fields_is_laid_out_with_its_own_verdicts(preset):
+    frame = selected(a=(500, 1000), b=(300, 1000)).assign(y=lambda rows: rows.index % 2, k=lambda rows: rows.index % 3)
+    stored = report(frame, fs.Spec(protected="g", favorable=1, label="y"), preset=preset, control="k").to_dict()
+    later = {"known", "reasons", "amount", "stages", "worst_stage", "drivers", "driver_details"}
+    for group in stored["tables"][0]["groups"]:
+        for name in later:
+            del group[name]
+        group["verdicts"] = {name: each for name, each in group["verdicts"].items() if "adjusted" not in name}
+        group["control"] = {name: group["control"][name] for name in ("odds_ratio", "intervals")} | {"matched_rows": 9}
+    del stored["pay_gap"], stored["drivers"], stored["tables"][0]["disparities"], stored["limits"]["unfavorable_ratio"]
+    stored["ll144"] = preset and {name: stored["ll144"][name] for name in ("rate", "unknown", "lacking")}
+    assert "impact ratio is 0.60" in " ".join(lay_out(stored).findings[:2])

@@ -10,21 +10,19 @@ import pyarrow.compute as pc
 
 from fairast_connectors.output.write import write_table
 from fairast_connectors.runtime.errors import InputError
-from fairast_connectors.table import Snapshot, Table
 from fairast_scale.aggregate.aggregation import Fold
 from fairast_scale.aggregate.sample import held
 from fairast_scale.aggregate.sums import take_rows
 from fairast_scale.analyses.audit.controls.design import Design
 from fairast_scale.analyses.audit.controls.fits import TableFit
+from fairast_scale.analyses.audit.data import AuditData
 from fairast_scale.arrays import Codes, Floats
 from fairast_scale.stats.regression.fit import Regression
 
 
-def write_outliers(
-    source: Table, snapshot: Snapshot, design: Design, fit: TableFit, reference: Codes, person: str, most: int, to: str
-) -> None:
+def write_outliers(data: AuditData, design: Design, fit: TableFit, reference: Codes, location: str) -> None:
     """Each prediction is for a member of the reference group, so what the group itself costs stays in the residual."""
-    regression = fit.regression
+    regression, most = fit.regression, data.options.outlier_rows
     if not isinstance(regression, Regression) or regression.settled[regression.shape.groups][reference].any():
         raise InputError(
             "The controls give no prediction for the reference group, so --outliers cannot be written. "
@@ -32,10 +30,10 @@ def write_outliers(
         )
     coefficients = regression.coefficients.copy()
     coefficients[regression.shape.groups] = coefficients[regression.shape.groups][reference]
-    shown = list(dict.fromkeys([person, *design.groups.columns, design.outcome.column, *design.columns]))
+    shown = list(dict.fromkeys([str(data.spec.id), *design.groups.columns, design.outcome.column, *design.columns]))
     rank = partial(_rank, design=design, fit=fit, coefficients=coefficients, most=most)
-    rows = Fold(shown, rank, partial(_furthest, most=most)).run(snapshot, "Ranking residuals")
-    write_table(held(rows), _unchanged, rows.column_names, to, source=source)
+    rows = Fold(shown, rank, partial(_furthest, most=most)).run(data.snapshot, "Ranking residuals")
+    write_table(held(rows), _unchanged, rows.column_names, location, source=data.table)
 
 
 def _rank(rows: pa.Table, design: Design, fit: TableFit, coefficients: Floats, most: int) -> pa.Table:

@@ -131,11 +131,11 @@ class TableView:
 
     def against_others(self, shown: Mapping[str, tuple[str, Show]]) -> list[Block]:
         """Explain the disparities that the figures against the reference do not show, given each measure's title."""
-        references = [group["values"] for group in self.table["groups"] if group["reference"]]
+        references = {tuple(group["values"].values()) for group in self.table["groups"] if group["reference"]}
         lines = [
             f"{group_name(each['values'])}: {title} {show(each['value'])} against {group_name(each['against'])}."
             for each in self.table["disparities"]
-            if each["measure"] in shown and each["against"] not in references
+            if each["measure"] in shown and tuple(each["against"].values()) not in references
             for title, show in [shown[each["measure"]]]
         ]
         more = [f"{len(lines) - MOST_LINES:,} more are in --json."] * (len(lines) > MOST_LINES)
