@@ -33,6 +33,7 @@ MAX_FILE_BYTES = 1_000_000
 
 _MERGED_BY_KEY = {*STEPS, "window", "limits", "for_each"}
 _NEED_NO_LABEL = {"audit", "individual"}
+_OUTCOMES = {"decision", "score", "amount", "using"}
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600}
 
 
@@ -187,16 +188,11 @@ def _steps(keys: Mapping[str, Any], folder: Path) -> dict[str, dict[str, Any]]:
         with blaming(name):
             if isinstance(checked := options.of(given), StudyOptions):
                 _check_names(checked)
-            if not (
-                keys.get("label")
-                or (name in _NEED_NO_LABEL and given.keys() & {"decision", "score", "amount", "using"})
-            ):
+            has_own_outcome = name in _NEED_NO_LABEL and given.keys() & _OUTCOMES
+            if not (keys.get("label") or has_own_outcome):
                 instead = ", or 'decision' for this step" if name in _NEED_NO_LABEL else ""
                 raise InputError(f"There is no outcome to look at. Set the scan's 'label'{instead}.")
-            steps[name] = {
-                **given,
-                **{key: LocationTemplate(given[key], folder).reveal() for key in paths},
-            }
+            steps[name] = given | {key: LocationTemplate(given[key], folder).reveal() for key in paths}
     if not steps:
         raise InputError(f"There is nothing to run. List some of {', '.join(STEPS)} under 'steps'.")
     return steps
