@@ -89,7 +89,7 @@ def test_the_report_leads_with_who_is_favoured_and_shows_what_makes_a_pair_alike
     result = fs.individual_fairness(
         tmp_path / "loans.csv", fs.Spec(label="repaid", favorable="yes", protected="sex"), show_features=True
     )
-    assert result.document().findings[0].startswith("Among similar people, sex=F fares worst")
+    assert result.document().findings[0].startswith("Among similar people, sex=F is favoured least")
     assert len(result.evidence) == 5
     for pair in result.evidence:
         assert pair.favorable.group != pair.unfavorable.group

@@ -76,7 +76,9 @@ def _who_is_favored(result: Mapping[str, Any]) -> list[str]:
     if len(judged) > (2 if findings else 0):
         worst = min(judged, key=lambda group: _favored_share(group) or 0)
         among = (
-            "fares worst of the groups large enough to judge" if len(judged) > 1 else "alone is large enough to judge"
+            "is favoured least of the groups large enough to judge"
+            if len(judged) > 1
+            else "alone is large enough to judge"
         )
         findings.append(
             f"Among similar people, {name_of(worst['values'])} {among}: where a member and a similar person of another "
@@ -196,11 +198,12 @@ def _evidence(result: Mapping[str, Any]) -> list[Section]:
     blocks: list[Block] = [Grid(("Favourable", "Unfavourable", "Distance"), rows, 2)]
     for pair, (one, other, _) in zip(result["evidence"], rows, strict=True):
         if pair["favorable"].get("features"):
-            blocks += _features(one, other, pair["favorable"]["features"], pair["unfavorable"]["features"])
+            blocks.append(f"What makes {one} and {other} alike:")
+            blocks += _features(pair["favorable"]["features"], pair["unfavorable"]["features"])
     return [Section(title, blocks)]
 
 
-def _features(one: str, other: str, ones: Mapping[str, Any], others: Mapping[str, Any]) -> list[Block]:
+def _features(ones: Mapping[str, Any], others: Mapping[str, Any]) -> list[Block]:
     """Set two people side by side, with the features in which they differ first."""
     names = sorted(ones, key=lambda name: ones[name] == others[name])
     rows = [
@@ -208,4 +211,4 @@ def _features(one: str, other: str, ones: Mapping[str, Any], others: Mapping[str
         for name in names[:MOST_FEATURES]
     ]
     rest = [f"The JSON result has the other {len(names) - MOST_FEATURES:,} features."] * (len(names) > MOST_FEATURES)
-    return [Grid(("Feature", one, other), rows), *rest]
+    return [Grid(("Feature", "Favourable", "Unfavourable"), rows), *rest]

@@ -1,5 +1,7 @@
 """Measure a table's individual fairness: plan, aggregate, judge."""
 
+from threadpoolctl import threadpool_limits
+
 from fairast_connectors.output.files import check_writable
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.table import Snapshot, Table
@@ -35,7 +37,8 @@ def measure_table(table: Table, spec: Spec, options: IndividualOptions) -> Indiv
             raise InputError(
                 "--evidence names rows, but this table has no identifier and no fixed order. Pass --id COL."
             )
-        found = measure(snapshot, population, options)
+        with threadpool_limits(1, "blas"):  # The tasks already fill the cores.
+            found = measure(snapshot, population, options)
         if options.relabel:
             write_relabelled(table, snapshot, passed, population.reader, found, options.relabel)
         return judge(table, population, found, sides, options)
