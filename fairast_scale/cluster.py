@@ -52,7 +52,7 @@ def _connect(address: str) -> Any:
     try:
         client = connecting.result(GREETING_SECONDS)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
-        connecting.add_done_callback(lambda late: late.exception() or _close(late.result()))
+        connecting.add_done_callback(lambda late: None if late.exception() else _close(late.result()))
         cause = hide(str(error.__cause__ or error) or "no answer", secrets_in(address))
         raise InputError(
             f"Cannot reach a Dask scheduler at {name} ({cause}). "

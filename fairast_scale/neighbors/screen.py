@@ -43,8 +43,10 @@ class Side(NamedTuple):
     @classmethod
     def of(cls, tree: Tree, rows: Any = 0, favorable: Any = 0, k: int = 0, bounds: Any = np.inf) -> Side:
         """With a ``k``, the points collect their nearest rows within their ``bounds``."""
-        filled = (np.full(tree.size, each, np.float64) for each in (rows, favorable, bounds if k else -np.inf))
-        return cls(tree.all_points(), *filled, Shells.empty(tree.size, k).arrays)
+        rows, favorable, bounds = (
+            np.full(tree.size, each, float) for each in (rows, favorable, bounds if k else -np.inf)
+        )
+        return cls(tree.all_points(), rows, favorable, bounds, Shells.empty(tree.size, k).arrays)
 
 
 def screen(left: Side, right: Side | None, metric: Metric, limit: float = -np.inf) -> Iterator[ClosePairs]:

@@ -24,7 +24,11 @@ def write_relabelled(
 ) -> None:
     """Keep every row and column. Only the outcomes that change are touched, and take the user's own values."""
     by_part = [tuple(flips.get(part) for flips in found.similar.flips) for part in range(len(snapshot.parts))]
-    settings = {"passed": passed.for_output(table, snapshot, location), "reader": reader, "router": found.router}
+    settings: dict[str, Any] = {
+        "passed": passed.for_output(table, snapshot, location),
+        "reader": reader,
+        "router": found.router,
+    }
     write_table(
         snapshot, _relabel, [*reader.columns, *passed.stored.values()], location, by_part, source=table, **settings
     )

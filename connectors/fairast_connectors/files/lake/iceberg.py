@@ -21,6 +21,7 @@ from pyiceberg.table import DataScan, FileScanTask
 from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
 from pyiceberg.table.snapshots import Snapshot
 from pyiceberg.transforms import IdentityTransform
+from pyiceberg.types import PrimitiveType
 
 from fairast_connectors.files.footers import loosened
 from fairast_connectors.files.lake.detect import ICEBERG_METADATA
@@ -123,7 +124,9 @@ class IcebergTable(LakeTable):
                 continue
             if number in partition:
                 ranges[field.name] = loosened(partition[number], partition[number])
-            elif all(number in (bounds or {}) for bounds in (file.lower_bounds, file.upper_bounds)):
+            elif isinstance(field.field_type, PrimitiveType) and all(
+                number in (bounds or {}) for bounds in (file.lower_bounds, file.upper_bounds)
+            ):
                 # Bounds that were written before the column was widened may not unpack.
                 with suppress(struct.error, ValueError):
                     low, high = (

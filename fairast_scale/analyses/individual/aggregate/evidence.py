@@ -45,7 +45,7 @@ def find_evidence(
 ) -> list[ClosePair]:
     """Search all similar pairs, or with a ``sample`` those that one of its rows is in."""
     most = options.n_examples
-    settings = {"limit": limit, "most": most, "wanted": _wanted_kinds(population)}
+    settings: dict[str, Any] = {"limit": limit, "most": most, "wanted": _wanted_kinds(population)}
     if sample is None:
         searching = [
             each.pair_task(_closest, *pair, **settings) for each in blocks.cases for pair in each.pairs_within(limit)

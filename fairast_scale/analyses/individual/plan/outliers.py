@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from fairast_scale.arrays import Floats
+from fairast_scale.arrays import Codes, Floats
 
 GAP = 5.0
 """Wild values lie this many times the range of the others away from them. A long tail has no such gap."""
@@ -14,7 +14,7 @@ FEWEST_OTHERS = 10
 """Fewer values, such as the zeros beside a few claims, give no scale to judge by."""
 
 
-def tame_range(least: Floats, greatest: Floats, rows: Floats) -> tuple[float, float, int]:
+def tame_range(least: Floats, greatest: Floats, rows: Floats | Codes) -> tuple[float, float, int]:
     """Return the range of the values that are not wild, and the rows that are. The values come as rising spans."""
     before = np.concatenate([[0], np.cumsum(rows)])
     # A span of several values counts as many.
@@ -29,7 +29,7 @@ def tame_range(least: Floats, greatest: Floats, rows: Floats) -> tuple[float, fl
         few_rows = before[stop] - before[start] <= MOST_SHARE * before[-1]
         return bool(few_rows or values_before[stop] - values_before[start] <= MOST_CODES)
 
-    for start, end in sorted(product(starts, ends), key=lambda span: highs[span[1]] - lows[span[0]]):
+    for start, end in sorted(product(starts.tolist(), ends.tolist()), key=lambda span: highs[span[1]] - lows[span[0]]):
         apart = min(gaps[start], gaps[end + 1]) > highs[end] - lows[start]
         varied = values_before[end + 1] - values_before[start] >= FEWEST_OTHERS
         if apart and varied and is_few(0, start) and is_few(end + 1, last + 1):
