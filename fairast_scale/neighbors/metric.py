@@ -52,5 +52,7 @@ class Metric(NamedTuple):
     def squared(self, gaps: Floats) -> Floats:
         """Return the squared distance for gaps [..., column] between points, or the least one between boxes."""
         numbers, costs = gaps[..., : self.n_numbers], self.costs[:, self.n_numbers :]
-        categories = np.where(gaps[..., self.n_numbers :] != 0, costs[DIFFERENT], costs[LEAST])
-        return np.asarray(np.einsum("...c,...c->...", numbers, numbers) + categories.sum(axis=-1))
+        squares, differing = np.einsum("...c,...c->...", numbers, numbers), gaps[..., self.n_numbers :] != 0
+        if not np.isnan(costs).any():
+            return np.asarray(squares + differing.sum(axis=-1))
+        return np.asarray(squares + np.where(differing, costs[DIFFERENT], costs[LEAST]).sum(axis=-1))

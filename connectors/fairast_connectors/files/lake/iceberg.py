@@ -13,12 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyiceberg
 from pyiceberg.conversions import from_bytes
 from pyiceberg.io import FileIO, InputFile
 from pyiceberg.io.pyarrow import schema_to_pyarrow
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat, ManifestContent
 from pyiceberg.table import DataScan, FileScanTask
 from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
+from pyiceberg.table.puffin import PuffinFile
 from pyiceberg.table.snapshots import Snapshot
 from pyiceberg.transforms import IdentityTransform
 from pyiceberg.types import PrimitiveType
@@ -59,6 +61,7 @@ class IcebergTable(LakeTable):
         self._metadata, self._snapshot, self._io = metadata, snapshot, _TableFiles(root, metadata.location)
         self._fields = {field.field_id: field for field in schema.fields if field.name in self.columns}
         self._tasks: dict[str, FileScanTask] = {}
+        self._has_deletes = False
 
     def live_files(self) -> list[LiveFile]:
         if self._snapshot is None:
@@ -74,6 +77,9 @@ class IcebergTable(LakeTable):
         return live
 
     def deleted_rows(self, files: Sequence[File]) -> Mapping[str, Any]:
+        if tuple(map(int, pyiceberg.__version__.split(".")[:2])) < (0, 11) and self._has_deletes:
+            # It passes over deletes that were committed together with their rows.
+            raise unsupported(self.kind, self.root, "row-level deletes", "Upgrade pyiceberg to 0.11")
         targets: dict[DataFile, dict[str, str]] = defaultdict(dict)
         for file in files:
             task = self._tasks[file.url]
@@ -99,9 +105,10 @@ class IcebergTable(LakeTable):
 
     def _refuse_equality_deletes(self, snapshot: Snapshot) -> None:
         for manifest in snapshot.manifests(self._io):
-            entries = manifest.fetch_manifest_entry(self._io) if manifest.content == ManifestContent.DELETES else ()
-            if any(entry.data_file.content == DataFileContent.EQUALITY_DELETES for entry in entries):
-                raise unsupported(self.kind, self.root, "equality deletes", "Compact it with rewrite_data_files")
+            if manifest.content == ManifestContent.DELETES:
+                self._has_deletes, entries = True, manifest.fetch_manifest_entry(self._io)
+                if any(entry.data_file.content == DataFileContent.EQUALITY_DELETES for entry in entries):
+                    raise unsupported(self.kind, self.root, "equality deletes", "Compact it with rewrite_data_files")
 
     def _require_parquet(self, file: DataFile) -> None:
         if file.file_format != FileFormat.PARQUET:
@@ -139,17 +146,22 @@ class IcebergTable(LakeTable):
         """Yield each data file that a delete file names, with the positions that it deletes there."""
         content = _read(self._io.locate(deletes.file_path))
         if deletes.file_format == FileFormat.PUFFIN:
-            from pyiceberg.table.deletion_vector import deletion_vectors_from_puffin_file
-            from pyiceberg.table.puffin import PuffinFile
-
-            for vector in deletion_vectors_from_puffin_file(PuffinFile(content)):
-                yield vector.referenced_data_file, vector.to_vector().cast(pa.int64()).combine_chunks()
+            for path, vector in _deletion_vectors(PuffinFile(content)).items():
+                yield path, vector.cast(pa.int64()).combine_chunks()
             return
         self._require_parquet(deletes)
         rows = pq.ParquetFile(pa.BufferReader(content), read_dictionary=["file_path"]).read(["file_path", "pos"])
         by_file = rows.unify_dictionaries().group_by("file_path").aggregate([("pos", "list")])
         for path, positions in zip(by_file["file_path"].to_pylist(), by_file["pos_list"], strict=True):
             yield path, positions.values
+
+
+def _deletion_vectors(puffin: Any) -> Mapping[str, pa.ChunkedArray]:
+    try:
+        from pyiceberg.table.deletion_vector import deletion_vectors_from_puffin_file
+    except ImportError:  # Before pyiceberg 0.12.
+        return dict(puffin.to_vector())
+    return {each.referenced_data_file: each.to_vector() for each in deletion_vectors_from_puffin_file(puffin)}
 
 
 def _scalar(value: Any, kind: pa.DataType) -> pa.Scalar:
