@@ -2,8 +2,9 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from pyarrow import csv
+from pyarrow import csv, parquet
 from sklearn.linear_model import LogisticRegression
 
 import fairast_scale as fs
@@ -52,6 +53,24 @@ def test_relabelling_passes_every_other_cell_through_as_it_was_spelled(tmp_path)
     expected = pd.read_csv(tmp_path / "in.csv", dtype=str, keep_default_na=False).assign(hired="TRUE")
     fs.individual_fairness(tmp_path / "in.csv", spec, relabel=tmp_path / "out.csv")
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv", dtype=str, keep_default_na=False), expected)
+
+
+def test_relabelling_keeps_the_columns_of_parquet_that_are_no_features(tmp_path):
+    rows = pa.table(
+        {
+            "tags": [["a"], None, []],
+            "x": [1, 1, 1],
+            "address": [{"zip": "007"}, None, {"zip": None}],
+            "key": pa.array([bytes(16)] * 3, pa.binary(16)),
+            "y": [1, 1, 1],
+        }
+    )
+    parquet.write_table(rows, tmp_path / "in.parquet")
+    table = fs.read(tmp_path / "in.parquet", where="x = 1")
+    for name in ("out.parquet", "out.csv"):
+        fs.individual_fairness(table, fs.Spec(label="y", favorable=1), relabel=tmp_path / name)
+    assert parquet.read_table(tmp_path / "out.parquet").equals(parquet.read_table(tmp_path / "in.parquet"))
+    assert list(pd.read_csv(tmp_path / "out.csv")) == ["x", "y"]
 
 
 def test_a_word_among_numbers_is_missing(tmp_path):

@@ -28,7 +28,7 @@ def measure_table(table: Table, spec: Spec, options: IndividualOptions) -> Indiv
     if options.relabel:
         check_writable(options.relabel, table)
     columns = columns_in_use(table, spec, [options.decision, options.score])
-    passed = PassedColumns.of(table, table.columns if options.relabel else ())
+    passed = PassedColumns.all_of(table, options.relabel) if options.relabel else PassedColumns({})
 
     def work(snapshot: Snapshot) -> IndividualFairness:
         population = Population.of(table, snapshot, columns, spec, options)

@@ -22,6 +22,8 @@ from fairast_scale.schema.values import BLANKS, among, factorize, read_numbers, 
 Scaling = Mapping[str, Mapping[str, Any]]
 """For a number ``low``, ``high`` and ``median``; for a protected column its ``levels`` in order; else nothing."""
 
+_CACHED_CELLS = 32_768
+"""Turning columns into rows is quickest in slices that fit the processor's cache."""
 _FARTHEST = 1e100
 """Under an earlier table's scaling a value can lie anywhere, but its square must not overflow."""
 
@@ -61,7 +63,10 @@ class ProfileReader:
         return [column for column in self.columns if space == ORIGINAL or column not in self.spec.protected]
 
     def project(self, profiles: Floats, space: str) -> Floats:
-        points = np.ascontiguousarray(profiles[:, np.flatnonzero(np.isin(self.columns, self.columns_of(space)))])
+        used = np.flatnonzero(np.isin(self.columns, self.columns_of(space)))
+        points, step = np.empty((len(profiles), len(used))), max(64, _CACHED_CELLS // len(used))
+        for start in range(0, len(points), step):
+            points[start : start + step] = profiles[start : start + step, used]
         if space == TRANSFORMED:
             points[:, : self.metric(space).n_numbers] *= profiles[:, -1:]
         return points
