@@ -25,6 +25,8 @@ from fairast_scale.stats.rates import count_outcomes
 _SQUEEZE = 0.01
 _STAGE_ROUNDS = 10
 _TREES = {"lambda_l2": 5, "min_data_in_leaf": 30, "max_delta_step": 2}
+_FEW_ROWS, _SMOOTHER_TREES = 3_000, _TREES | {"num_leaves": 3, "extra_trees": True}
+"""On few rows, full trees mostly fit the accident of who is in which group."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -60,7 +62,8 @@ class ConstrainedBoosting(Scorer):
         if not problem.goal.needs_mitigation(counts[np.flatnonzero(problem.judged)]):
             return Fit({"model": model, "cutoff": cutoff, "strength": {"tolerance": tolerance}}, counts)
 
-        settings = _settings(rows, problem, learning_rate=self.learning_rate, **_TREES)
+        shape = _SMOOTHER_TREES if len(rows) < _FEW_ROWS else _TREES
+        settings = _settings(rows, problem, learning_rate=self.learning_rate, **shape)
         boosters = FoldBoosters(rows.x, problem.base.fold, settings)
         stages = list(self._correct(boosters, replace(rows, scores=scores), problem))
         stage, options = Assessor(rows, problem, by_fold).search(stages)
