@@ -13,7 +13,8 @@ from fairast_scale.algorithms.data import State
 from fairast_scale.algorithms.registry import by_name
 from fairast_scale.algorithms.trees import check_trees
 from fairast_scale.arrays import Codes
-from fairast_scale.model.encoding import FEW_PEOPLE, CategoryCode, Encoder, NumberCode
+from fairast_scale.model.encoding import CategoryCode, Encoder, NumberCode
+from fairast_scale.model.privacy import FEW_PEOPLE
 from fairast_scale.schema.features import Feature
 from fairast_scale.schema.groups import Groups
 from fairast_scale.schema.levels import LevelReader, Levels

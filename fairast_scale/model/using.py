@@ -16,8 +16,8 @@ from fairast_connectors.output.files import read_bytes
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.runtime.secrets import shown
 from fairast_scale.model import file
-from fairast_scale.model.encoding import FEW_PEOPLE, rounded
 from fairast_scale.model.fitted import Model
+from fairast_scale.model.privacy import FEW_PEOPLE, rounded
 from fairast_scale.model.user.base import UserModel, as_text, damaged
 from fairast_scale.model.user.estimators import from_estimator
 from fairast_scale.model.user.inputs import Binding

@@ -136,7 +136,9 @@ class Tensor:
         bias = float(forest.bias + forest.value[lone_leaves].sum())
         if not len(inner):
             return self.columns(0).then("IsNaN").to(DOUBLE) * 0.0 + bias
-        number = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
+        # Leaves and splits are numbered apart. Older runtimes confuse a leaf and a split that have the same number,
+        # so a leaf's follows those of all the splits.
+        number = np.where(is_leaf, len(inner) + np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
         left, right = forest.children[inner].T
         sets = [forest.set_members[forest.set_bounds[at] : forest.set_bounds[at + 1]] for at in inner]
         members = [each for some in sets if len(some) for each in (*some, np.nan)]
@@ -152,8 +154,8 @@ class Tensor:
             "nodes_trueleafs": is_leaf[right].astype(int).tolist(),
             "nodes_falsenodeids": number[left].tolist(),
             "nodes_falseleafs": is_leaf[left].astype(int).tolist(),
-            "leaf_targetids": [0] * int(is_leaf.sum()),
-            "leaf_weights": numpy_helper.from_array(forest.value[is_leaf]),
+            "leaf_targetids": [0] * len(is_leaf),
+            "leaf_weights": numpy_helper.from_array(np.append(np.zeros(len(inner)), forest.value[is_leaf])),
             "membership_values": numpy_helper.from_array(np.array(members, np.float64)) if members else None,
         }
         return self.then("TreeEnsemble", domain=_ML, **attributes) + bias
