@@ -11,6 +11,15 @@ NATIVE = ["postgres", "mariadb", "mysql", "sqlite", "duck"]
 WAREHOUSES = ["trino", "clickhouse", "snowflake"]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """With `--dist loadgroup`, only one worker starts each of the heavy engines."""
+    for item in items if config.pluginmanager.has_plugin("xdist") else ():
+        used = [*item.fixturenames, *map(str, getattr(getattr(item, "callspec", None), "params", {}).values())]
+        for engine in set(used) & {"mysql", *WAREHOUSES}:
+            item.add_marker(pytest.mark.xdist_group(engine))
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with servers.postgres() as server:

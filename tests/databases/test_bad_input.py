@@ -22,9 +22,9 @@ def refusal(url, **options):
 
 def test_mistakes_in_what_to_read(database):
     database.load("few", pa.table({"n": [1]}))
-    assert "nowhere" in refusal(database.url, table="nowhere")
-    assert "nothing" in refusal(database.url, table="few", where="nothing > 1")
-    assert "syntax" in refusal(database.url, query="SELECT n FROM few WHERE n > > 1").lower()
+    assert "nowhere" in refusal(database.url, table="nowhere").lower()
+    assert "nothing" in refusal(database.url, table="few", where="nothing > 1").lower()
+    assert "refused the read" in refusal(database.url, query="SELECT n FROM few WHERE no_such_function(n)")
     assert "Say what to read" in refusal(database.url)
     assert "Say what to read" in refusal(database.url, table="few", query="SELECT 1")
     with pytest.raises(fs.InputError, match="Did you mean 'n'"):

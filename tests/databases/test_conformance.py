@@ -39,7 +39,7 @@ def loans():
         "größe": late([each / 8 for each in at]),
         "fee": late([Decimal(each) / 100 for each in at], pa.decimal128(10, 2)),
         "opened": late([dt.date(2020, 1, 1) + dt.timedelta(each % 500) for each in at]),
-        "seen": late([dt.datetime(2021, 3, 4, 5, 6, 7, 89) + dt.timedelta(hours=each) for each in at]),
+        "seen": pa.array([dt.datetime(2021, 3, 4, 5, 6, 7, 89) + dt.timedelta(hours=each) for each in at]),
         "order": late(["née", "O'Neil", 'a "b", c', "东京", "back\\slash"][each % 5] for each in at),
     }
     return pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), **extra})

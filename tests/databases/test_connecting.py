@@ -75,20 +75,16 @@ def test_a_drivers_secret_comes_from_the_environment_and_shows_nowhere(server, t
     scan = {"source": url, "table": "engined", "connect_args": {"password": "${VAULT}"}, "privileged": None}
     [record] = run(write_job(tmp_path, scan))["scans"]
     assert record["steps"][0]["rows"] == len(LOANS)
+    name = {"postgresql": '"{}"', "mysql": "`{}`"}[server.scheme].format(server.password)
     with pytest.raises(fs.InputError, match=r"\*\*\*") as caught:
-        fs.read(
-            url,
-            query=f"SELECT 1 1 '{server.password}'".replace("1 1", "1 AS n,").replace(
-                "'", "`" if server.scheme == "mysql" else '"'
-            ),
-            connect_args={"password": "${VAULT}"},
-        )
+        fs.read(url, query=f"SELECT {name}", connect_args={"password": "${VAULT}"})
     stored = b"".join(each.read_bytes() for each in tmp_path.rglob("*") if each.is_file())
     assert "s3cret" not in shown + str(caught.value) + stored.decode(errors="replace")
     with pytest.raises(fs.InputError, match="the environment variable ABSENT"):
         fs.read(url, table="engined", connect_args={"password": "${ABSENT}"})
 
 
+@pytest.mark.filterwarnings("ignore:Passing a key that is not a jwt")
 def test_a_key_pair_reaches_snowflakes_connector(snowflake, tmp_path, monkeypatch):
     from cryptography.hazmat.primitives import serialization
     from cryptography.hazmat.primitives.asymmetric import rsa

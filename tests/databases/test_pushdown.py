@@ -70,7 +70,7 @@ def test_counts_keep_spellings_that_a_collation_merges(counting):
 
 
 def mixed(database):
-    random = np.random.default_rng(3)
+    random, is_fake = np.random.default_rng(3), database.url.startswith("snowflake")
 
     def with_nulls(values, kind=None):
         return pa.array(values, kind, mask=random.random(N) < 0.1)
@@ -83,9 +83,9 @@ def mixed(database):
             "flag": with_nulls(random.random(N) < 0.5),
             "whole": with_nulls(random.integers(-3, 40, N)),
             "x": with_nulls(np.where(random.random(N) < 0.1, random.choice(odd, N), random.lognormal(0, 2, N))),
-            "single": with_nulls(random.choice([0.1, 0.7, 0.9], N).astype(np.float32)),
+            "single": with_nulls(random.choice([0.1, 0.7, 0.9], N).astype(np.float64 if is_fake else np.float32)),
             "day": with_nulls(seen.astype("datetime64[D]")),
-            "seen": with_nulls(seen, pa.timestamp("us", "UTC")),
+            "seen": (pa.array if is_fake else with_nulls)(seen, pa.timestamp("us", "UTC")),
         }
     )
 

@@ -17,6 +17,7 @@ from fairast_scale.synthetic import lending_table
 from tests.audit.frames import assert_close
 from tests.databases.conftest import NATIVE, WAREHOUSES
 from tests.databases.engines import change
+from tests.support import Cut
 
 KNOWN = [*NATIVE, *WAREHOUSES, "frame"]
 AWKWARD = ["a", "A", "a ", "1.1", "1.10", "o'brien \\", "x' OR '1'='1", "50% :b {c} ?", "a\nb", "东", "e", None]
@@ -108,7 +109,8 @@ def test_small_slices_that_need_rows_are_read_together(known, fetched, options):
     opened, expected = sliced(known, "purpose")
     with opened as slices:
         for at, rows in enumerate(expected):
-            ours, local = (fs.audit(each, SPEC, **options).to_dict() for each in (slices.table(at), rows))
+            sources = slices.table(at), Cut(rows, ordered=False)
+            ours, local = (fs.audit(each, SPEC, **options).to_dict() for each in sources)
             assert_close(ours["tables"], local["tables"])
             assert ours["searched_rows"] == len(rows)
     assert len(scans(fetched)) <= 3
@@ -149,3 +151,10 @@ def test_a_dry_run_prints_the_statements_and_runs_none(known, fetched):
     assert any("GROUP BY" in each for each in statements) != known.url.startswith("sqlite")
     for each in statements:
         assert known.execute(each.partition("\n")[2].rstrip(";")) is not None
+
+
+def test_a_date_in_text_that_would_fall_in_no_window_is_named(known):
+    known.load("dated", pa.table({"n": range(4), "day": ["2024-02-01", "", None, "31/01/2024"]}))
+    assert picked(Subsets(known.url, table="dated", where="n < 3"), Window("day", *FEBRUARY)) == [0]
+    with pytest.raises(fs.InputError, match="column 'day' has '31/01/2024'"):
+        Subsets(known.url, table="dated").select(Window("day", *FEBRUARY))

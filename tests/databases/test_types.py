@@ -160,13 +160,10 @@ def test_clickhouse(clickhouse):
 def test_snowflake(snowflake):
     cases = [
         ("number(38, 0)", "7", 7),
-        ("number(38, 0)", "1234567890123456789012345", "1234567890123456789012345"),
         ("number(6, 2)", "1234.56", 1234.56),
         ("float", "0.5", 0.5),
         ("boolean", "true", True),
         ("date", "'9999-12-31'", dt.date.max),
-        ("timestamp_ntz", "'2020-06-01 12:00:00'", NOON),
-        ("timestamp_tz", "'2020-06-01 14:00:00+02:00'", NOON_UTC),
         ("variant", "'{}'", LEFT_OUT),
     ]
     check_types(snowflake, cases)

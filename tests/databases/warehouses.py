@@ -130,13 +130,16 @@ class ClickHouse:
 
 
 class FakeSnow(Server):
-    """Speaks Snowflake's protocol to the real connector, and runs the statements on DuckDB."""
+    """Speaks Snowflake's protocol to the real connector, and runs the statements on DuckDB.
+
+    It sends a NULL timestamp as 1970, and keeps a NUMBER(38, 0) in 64 bits.
+    """
 
     scheme, stop_signal = "snowflake", signal.SIGKILL
 
     def create(self):
         self.owner = {}
-        self.url = self.url.replace("/warehouse", "/warehouse/public?protocol=http&account=fake&network_timeout=30")
+        self.url = self.url.replace("/warehouse", "/warehouse/public?protocol=http&account=fake&network_timeout=15")
         self.start()
 
     def command(self):
@@ -165,7 +168,8 @@ class FakeSnow(Server):
             return word.upper() if re.fullmatch(r"[a-z_][a-z0-9_]*", word) else word
 
         path = self.folder / "loaded.parquet"
-        parquet.write_table(rows.rename_columns(list(map(folded, rows.column_names))), path)
+        doubles = [each.with_type(pa.float64()) if each.type == pa.float32() else each for each in rows.schema]
+        parquet.write_table(rows.cast(pa.schema(doubles)).rename_columns(list(map(folded, rows.column_names))), path)
         self.execute(f"CREATE OR REPLACE TABLE {quoted(folded(name))} AS SELECT * FROM read_parquet('{path}')")
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
+from fairast_connectors.blanks import BLANKS
 from fairast_connectors.columns import is_text
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.sql.columns import Column
@@ -43,9 +44,7 @@ class Window:
                 f"A window needs dates, timestamps or ISO dates as text, but {self.column!r} holds {kind}."
             )
         cell = _comparable(column, dialect)
-        inside = sa.and_(cell >= literal(ends[0], dialect), cell < literal(ends[1], dialect))
-        # Text in any other form does not sort by time, and could fall between the ends by accident.
-        return sa.and_(inside, cell.like(literal("____-__-__%", dialect))) if is_text(kind) else inside
+        return sa.and_(cell >= literal(ends[0], dialect), cell < literal(ends[1], dialect))
 
 
 @dataclass(frozen=True)
@@ -72,6 +71,13 @@ class OneOf:
 
 
 Condition = Window | OneOf
+
+
+def is_odd_date(column: Column, dialect: Dialect) -> Expression:
+    """Tell text that is neither blank nor begins like 2024-01-31. It does not sort by time."""
+    is_iso = column.value.like(literal("____-__-__%", dialect))
+    blanks = [literal(each, dialect) for each in sorted(BLANKS)]
+    return sa.and_(sa.not_(is_iso), sa.func.ltrim(column.value).not_in(blanks))
 
 
 def _comparable(column: Column, dialect: Dialect) -> Expression:

@@ -17,8 +17,9 @@ from fairast_connectors.columns import note
 from fairast_connectors.runtime.errors import InputError, SnapshotLost, listing
 from fairast_connectors.runtime.tasks import compute
 from fairast_connectors.sql.columns import Column, column_of
-from fairast_connectors.sql.conditions import Condition, OneOf
-from fairast_connectors.sql.dialect import DATE, INTEGER
+from fairast_connectors.sql.conditions import Condition, OneOf, Window, is_odd_date
+from fairast_connectors.sql.dialect import DATE, INTEGER, TEXT
+from fairast_connectors.sql.dry_run import is_dry_run
 from fairast_connectors.sql.expressions import Expression, Verbatim, selecting
 from fairast_connectors.sql.faults import Denied, DoesNotFit, Dropped, LoginFailed, Refused, StartOver, TableChanged
 from fairast_connectors.sql.pushdown import Pushdown
@@ -62,6 +63,7 @@ class DatabaseTable(Table):
             *note("Left out, as the account may not read them", map(repr, self._denied or ())),
         )
         self.conditions: tuple[Expression, ...] = ()
+        self._iso_dates: set[str] = set()
         self._opener: Opener = _open
         self.connections, self._attempts = connections or CONNECTIONS, PUSHDOWN_ATTEMPTS
 
@@ -101,7 +103,23 @@ class DatabaseTable(Table):
         self.require(names)
         with closing(State(self.database)) as state:
             columns = self.settled(names, state)
+            for window in (each for each in conditions if isinstance(each, Window)):
+                self._check_dates(columns[window.column], state)
         return self.restricted([each.sql(columns[each.column], self.database.dialect) for each in conditions], _open)
+
+    def _check_dates(self, column: Column, state: State) -> None:
+        """Refuse a window on text that would leave some rows in no window at all."""
+        if column.type != TEXT or column.name in self._iso_dates or is_dry_run():
+            return
+        odd = state.source([*self.conditions, is_odd_date(column, self.database.dialect)]).rows()
+        with self._blaming_input():
+            found = state.fetch(selecting(odd, [column.value]).limit(1), [column]).column(0).to_pylist()
+        if found:
+            raise InputError(
+                f"A window needs dates such as 2024-01-31, but column {column.name!r} has {found[0][:60]!r}. "
+                "Turn it into a date with --query, or leave those rows out with --where."
+            )
+        self._iso_dates.add(column.name)
 
     def restricted(self, conditions: Sequence[Expression], opener: Opener) -> Self:
         table = copy.copy(self)
