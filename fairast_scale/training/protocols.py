@@ -89,7 +89,7 @@ class TrainingProtocol(ABC):
         return list(ranked)
 
     def held_back(self, card: Card, measure: Measure) -> bool:
-        """Whether an algorithm is only tried if no other meets the tolerance."""
+        """Whether an algorithm is only tried if the others leave it something to gain."""
         return False
 
     @abstractmethod

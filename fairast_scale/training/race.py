@@ -17,11 +17,12 @@ from fairast_scale.training.splits import Split, stratified_order
 from fairast_scale.training.study import Study
 
 FINALISTS = 3
+_ROOM = 1 / 3
 
 _ROWS_OF_RAREST_LABEL, _ROWS_OF_SMALLEST_GROUP = 300, 50
 _SAMPLE_CELLS, _MOST_NEEDED_ROWS = 2_000_000, 40_000
 
-_HELD_BACK = "it is slow, and a quicker algorithm does the job (--algorithm admits it)"
+_HELD_BACK = "it is slow, and a quicker algorithm leaves it little to gain (--algorithm admits it)"
 _NO_SAMPLE = "the label is too rare for a sample to tell the algorithms apart (--algorithm admits it)"
 
 
@@ -84,7 +85,7 @@ class Race:
             ]
             if not self._try([self.study.baseline, *alive], goal, sizes, some, number, trials):
                 return False
-            if waiting and not self._someone_is_near_the_tolerance():
+            if waiting and not self._leaves_no_room():
                 if not self._try(waiting, goal, sizes, some, number, trials):
                     return False
             else:
@@ -98,10 +99,14 @@ class Race:
         chosen = entrant.named or entrant.favourite or self.options.technique
         return not chosen and self.protocol.held_back(entrant.card, self.study.config.goal.measure)
 
-    def _someone_is_near_the_tolerance(self) -> bool:
-        sound = [self.standings[each] for each in self.order if each in self.standings]
-        tolerance = self.study.config.goal.tolerance
-        return any(each.expected_distance <= 2 * tolerance + each.final_error and not each.degenerate for each in sound)
+    def _leaves_no_room(self) -> bool:
+        """Whether a quick candidate comes near the tolerance, and keeps most of the baseline's lift over chance."""
+        tolerance, baseline = self.study.config.goal.tolerance, self.standings[self.study.baseline]
+        least = baseline.utility - _ROOM * abs(baseline.utility - 0.5)
+        return any(
+            each.expected_distance <= 2 * tolerance + each.final_error and each.utility >= least and not each.degenerate
+            for each in (self.standings[entrant] for entrant in self.order if entrant in self.standings)
+        )
 
     def _try(
         self,
