@@ -1,6 +1,6 @@
 """The version of this package, and of the libraries that its figures depend on."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def versions() -> dict[str, str]:

@@ -77,9 +77,10 @@ def rank_within(strata: Codes) -> Codes:
 def sample_rows(table: Table, snapshot: Snapshot, total: int, size: int, seed: int) -> pa.Table:
     """Draw up to ``size`` of a snapshot's ``total`` rows, evenly, in the cheapest way that the source allows."""
     random, columns = np.random.default_rng(seed), snapshot.schema.names
-    if table.ordered and snapshot.part_rows:
+    # A table that fits is put in the order of its content, so that it gives one result from every source.
+    if table.ordered and snapshot.part_rows and size < total:
         starts = np.cumsum([0, *snapshot.part_rows])
-        chosen = np.sort(random.choice(total, min(size, total), replace=False))
+        chosen = np.sort(random.choice(total, size, replace=False))
         pieces = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
         positions = [piece - start for piece, start in zip(pieces, starts[:-1], strict=True)]
         return pa.concat_tables(compute(snapshot.take(positions), "Sampling"))
