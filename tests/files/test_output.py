@@ -138,12 +138,15 @@ def test_bytes_replace_a_file_and_keep_its_permissions(tmp_path):
 
 
 def test_formulas_stay_text(tmp_path):
-    formulas, harmless = ["=1+1", " @SUM(A1)", "-2+3", "+A1", "\tx"], ["-5", "-1.5e3", "+", "-", "a=b"]
+    formulas, harmless = (
+        ["=1+1", " @SUM(A1)", "-2+3", "+A1", "\tx"],
+        ["-5", "-1.5e3", "+", "-", "a=b", "+44 20 79", "-$5"],
+    )
     expected = ["'" + text for text in formulas] + harmless
     assert [as_cell_text(text) for text in formulas + harmless] == expected
     texts = pa.array(formulas + harmless)
-    write(Cut(pa.table({"=a": texts, "b": texts.dictionary_encode(), "n": [-1] * 10})), tmp_path / "out.csv")
-    assert load(tmp_path / "out.csv").to_dict("list") == {"'=a": expected, "b": expected, "n": [-1] * 10}
+    write(Cut(pa.table({"=a": texts, "b": texts.dictionary_encode(), "n": [-1] * 12})), tmp_path / "out.csv")
+    assert load(tmp_path / "out.csv").to_dict("list") == {"'=a": expected, "b": expected, "n": [-1] * 12}
 
 
 @pytest.mark.parametrize("second", ["out", "./out", "link", "out/summary.csv"])

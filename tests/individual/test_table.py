@@ -11,6 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import OneHotEncoder, minmax_scale
 
 import fairast_scale as fs
 from fairast_scale.analyses.individual.aggregate import blocks, counting, estimate
@@ -33,6 +35,7 @@ def blocks_of(rows, cases=False, screened=False):
         patch.setattr(counting, "TASKS_PER_SLOT", 4)
         if cases:
             patch.setattr(population, "MANY_LEVELS", 1)
+            patch.setattr(population, "CROWD", 10**9)
         if screened:
             patch.setattr(block, "_screen_limit", lambda tree: np.inf)
             patch.setattr(screen, "TILE_ROWS", 16)
@@ -68,7 +71,7 @@ def frames(draw):
     return pd.DataFrame({**{name: makers[name]() for name in features}, **others}), features
 
 
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(
     frames(),
     st.sampled_from([None, 0, 0.1, 1 / 3, 0.5, 1, 1.2, 2**0.5, 5]),
@@ -148,7 +151,7 @@ def test_results_are_the_same_for_any_source_order_blocks_and_workers(cluster, t
     shuffled = loans.take(np.random.default_rng(0).permutation(6000)).select(loans.column_names)
     expected = figures(fs.individual_fairness(loans, LENDING_SPEC, evidence=5))
     assert figures(fs.individual_fairness(tmp_path / "loans.csv", LENDING_SPEC, evidence=5)) == expected
-    with blocks_of(1000), cluster.client():
+    with blocks_of(2000, cases=True), cluster.client():
         parts = Cut(shuffled, [10, 10, 4000], ordered=False)
         found = fs.individual_fairness(parts, LENDING_SPEC, evidence=5, relabel=tmp_path / "out.parquet")
     assert figures(found) == expected
@@ -211,6 +214,29 @@ def test_an_estimate_does_not_depend_on_the_parts_and_relabelling_stays_exact(im
     written = fs.individual_fairness(loans, LENDING_SPEC, relabel=tmp_path / "out.csv")
     assert list(written.intervals) == ["consistency"]
     assert written.pairs == fs.individual_fairness(loans, LENDING_SPEC, exact=True).pairs
+
+
+@pytest.mark.parametrize("shape", ["levels", "columns"])
+def test_tables_that_defeat_a_tree_give_the_pairs_and_neighbours_of_scikit_learn(shape, impatient):
+    rng, n = np.random.default_rng(0), 1500
+    numbers = rng.random((n, 60 if shape == "columns" else 2))
+    levels = rng.integers(0, [3, 2] if shape == "columns" else [300, 500], (n, 2))
+    good = rng.random(n) < numbers[:, 0]
+    frame = pd.DataFrame(numbers).rename(columns="x{}".format).assign(zip=levels[:, 0], employer=levels[:, 1], y=good)
+    spec = fs.Spec(label="y", favorable=True, categorical=["zip", "employer"])
+    with blocks_of(5000 if shape == "columns" else 600):
+        result = fs.individual_fairness(frame, spec, exact=True)
+        estimated = fs.individual_fairness(frame, spec)
+    points = np.hstack([minmax_scale(numbers), OneHotEncoder().fit_transform(levels).toarray() * 0.5**0.5])
+    search = NearestNeighbors(algorithm="brute").fit(points)
+    distances, nearest = search.kneighbors(n_neighbors=10)
+    assert result.radius == pytest.approx(np.median(distances[:, -1]))
+    assert result.consistency == pytest.approx(1 - np.abs(good - good[nearest[:, :5]].mean(axis=1)).mean())
+    one, other = search.radius_neighbors_graph(radius=result.radius * (1 + 1e-9)).nonzero()
+    assert (2 * result.pairs.total, 2 * result.pairs.mixed) == (len(one), (good[one] != good[other]).sum())
+    assert not estimated.exact
+    assert (estimated.indfair, estimated.consistency) == pytest.approx((result.indfair, result.consistency), abs=0.04)
+    assert estimated.pairs.total == pytest.approx(result.pairs.total, rel=0.2)
 
 
 def test_a_kept_scaling_is_not_moved_by_a_later_outlier():

@@ -16,7 +16,7 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.system import CPU_COUNT
 from dask.task_spec import List, Task, TaskRef
 
-from fairast_connectors.runtime.watchdog import POLL_SECONDS, WORKER_PATIENCE, Watchdog, cluster_faults, watched  # noqa: F401
+from fairast_connectors.runtime.watchdog import POLL_SECONDS, Watchdog, cluster_faults, watched
 
 Progress = Callable[[str, int, int], None]
 """Receives a step's label, the tasks done and the tasks in all."""

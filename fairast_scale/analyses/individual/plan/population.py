@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from heapq import nlargest
+from math import prod
 
 import numpy as np
 import pyarrow as pa
@@ -41,6 +43,8 @@ FEW_VALUES = 20
 
 MANY_LEVELS, MOST_CASE_COLUMNS = 200, 3
 """A category of more levels than this doubles the trees, one for the pairs that share a level and one for the rest."""
+CROWD = 50
+"""Unless so many rows agree in all categories, on average, that the nearest are found among them."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +123,7 @@ class Population:
         notes = [*table.notes, *stats.notes, *cells.notes, *_notes(stats, scaling, kept, wide, infinite, wild)]
         return cls(reader, stats, roles, counts, sample, distinct_rows, excluded, notes)
 
-    @property
+    @cached_property
     def metrics(self) -> list[Metric]:
         """One for each set of blocks. Every pair of rows has its distance under one of them."""
         profiles, space = self.reader.profiles, self.reader.space
@@ -127,6 +131,10 @@ class Population:
         binned = profiles.spec.bins
         levels = {at: self.stats.columns[name].unique for at, name in enumerate(columns) if name not in binned}
         many = [at for at in levels if at >= metric.n_numbers and levels[at] > MANY_LEVELS]
+        few = [at for at in range(metric.n_numbers, len(columns)) if at not in many]
+        combinations = len(Entries.of(profiles.project(self.sample.points, space)[:, few].copy())[0]) if many else 0
+        if combinations * prod(levels[at] for at in many) * CROWD < self.rows:
+            return [metric]
         return metric.cases(nlargest(MOST_CASE_COLUMNS, many, key=levels.__getitem__))
 
     @property
