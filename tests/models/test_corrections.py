@@ -2,13 +2,20 @@
 
 import warnings
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 
 import fairast_scale as fs
+from fairast_scale.model.export.columns import upstream_matrix
+from fairast_scale.model.export.graph import DOUBLE, Graph
+from fairast_scale.model.export.trees import forest_scores
 from tests.models.lenders import FEATURES, SPEC, applicants, fitted
-from tests.models.test_export import check
+from tests.models.serve import serve
+from tests.models.test_export import cells, check
+from tests.models.test_using import opened
 
 ROWS, NEW = applicants(4000, seed=2), applicants(500, seed=3)
 NEW.loc[:9, "income"] = np.nan
@@ -49,3 +56,23 @@ def test_a_users_trees_join_the_exported_graph(corrected, tmp_path):
             fs.export(loaded, onnx=tmp_path / "model.onnx")
     else:
         check(loaded, NEW, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "trees",
+    [
+        lightgbm.LGBMClassifier(n_estimators=20, min_data_per_group=5, cat_smooth=1, n_jobs=1, verbose=-1),
+        lightgbm.LGBMClassifier(n_estimators=5, zero_as_missing=True, n_jobs=1, verbose=-1),
+        xgboost.XGBClassifier(n_estimators=10, enable_categorical=True, n_jobs=1),
+    ],
+)
+def test_exported_trees_split_on_large_sets_of_categories_as_their_library_does(trees, tmp_path):
+    codes = np.random.default_rng(0).integers(-1, 70, len(ROWS))
+    town = pd.Categorical.from_codes(codes, [f"town {each:02}" for each in range(70)])
+    frame = ROWS[["tenure", "branch"]].assign(town=town)
+    trees.fit(frame, (np.sin(3.0 * codes) + ROWS.debt + (ROWS.tenure.fillna(9) > 4) * (ROWS.branch == 20)) > 0.3)
+    model, graph = opened(trees, frame), Graph()
+    raw = forest_scores(model.forest, upstream_matrix(graph, model))
+    (tmp_path / "trees.onnx").write_bytes(graph.finish({"score": (raw.then("Sigmoid"), DOUBLE)}, {}))
+    served = serve(str(tmp_path / "trees.onnx"), cells(frame))
+    assert served["score"] == pytest.approx(trees.predict_proba(frame)[:, 1], abs=1e-6)

@@ -21,7 +21,7 @@ from fairast_connectors.runtime.errors import InputError
 from fairast_scale.algorithms.data import NO_GROUP
 from fairast_scale.arrays import Codes
 from fairast_scale.model.encoding import CategoryCode, NumberCode
-from fairast_scale.model.export.graph import DOUBLE, INTEGER, SINGLE, TEXT, Graph, Tensor, join
+from fairast_scale.model.export.graph import DOUBLE, INTEGER, ML, SINGLE, TEXT, Graph, Tensor, join
 from fairast_scale.model.user.boosted import ZERO, Boosted
 from fairast_scale.schema.features import Feature
 from fairast_scale.schema.groups import Groups
@@ -65,7 +65,7 @@ def encode_group(graph: Graph, groups: Groups, treated_as: Codes) -> Tensor:
     treated = treated_as != NO_GROUP
     keys, values = ((groups.keys[treated] + 1) @ steps).tolist(), treated_as[treated].tolist()
     table = {"keys_int64s": keys or [-1], "values_int64s": values or [NO_GROUP], "default_int64": NO_GROUP}
-    return sum(cells[1:], cells[0]).then("LabelEncoder", domain="ai.onnx.ml", **table)
+    return sum(cells[1:], cells[0]).then("LabelEncoder", domain=ML, **table)
 
 
 def upstream_matrix(graph: Graph, model: Boosted) -> Tensor:
@@ -79,7 +79,7 @@ def upstream_matrix(graph: Graph, model: Boosted) -> Tensor:
             given = graph.input(source.column, TEXT if are_texts else DOUBLE)
             if are_texts:
                 keys, values = list(map(str, source.categories)), list(range(len(source.categories)))
-                codes = given.then("LabelEncoder", domain="ai.onnx.ml", keys_strings=keys, values_int64s=values)
+                codes = given.then("LabelEncoder", domain=ML, keys_strings=keys, values_int64s=values)
             else:
                 codes = _match_numbers(given, {float(each): code for code, each in enumerate(source.categories)}, -1)
             cells = (codes >= 0).choose(codes.to(DOUBLE), np.nan)

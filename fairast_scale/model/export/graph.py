@@ -10,17 +10,15 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from fairast_scale.arrays import Floats
-from fairast_scale.model.forest import Forest
 from fairast_scale.version import __version__
 
 DOUBLE, SINGLE, INTEGER = TensorProto.DOUBLE, TensorProto.FLOAT, TensorProto.INT64
 TEXT, FLAG = TensorProto.STRING, TensorProto.BOOL
 
-_ML = "ai.onnx.ml"
-_OPSETS = {"": 20, _ML: 5}
+ML = "ai.onnx.ml"
+_OPSETS = {"": 20, ML: 5}
 """The first with regular expressions, and with trees in double precision."""
 _IR_VERSION = 10
-_BRANCH_GREATER, _BRANCH_MEMBER = 3, 6
 
 
 class Graph:
@@ -128,37 +126,6 @@ class Tensor:
         piece = held.rank(knots[1:], inclusive=True)
         slopes = np.append(np.diff(values) / np.where(np.diff(knots) > 0, np.diff(knots), 1), 0)
         return piece.look_up(slopes) * (held - piece.look_up(knots)) + piece.look_up(values)
-
-    def through(self, forest: Forest) -> Tensor:
-        """Return the forest's raw scores."""
-        is_leaf = forest.feature < 0
-        inner, lone_leaves = np.flatnonzero(~is_leaf), forest.roots[is_leaf[forest.roots]]
-        bias = float(forest.bias + forest.value[lone_leaves].sum())
-        if not len(inner):
-            return self.columns(0).then("IsNaN").to(DOUBLE) * 0.0 + bias
-        # Leaves and splits are numbered apart. Older runtimes confuse a leaf and a split that have the same number,
-        # so a leaf's follows those of all the splits.
-        number = np.where(is_leaf, len(inner) + np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
-        left, right = forest.children[inner].T
-        sets = [forest.set_members[forest.set_bounds[at] : forest.set_bounds[at + 1]] for at in inner]
-        members = [each for some in sets if len(some) for each in (*some, np.nan)]
-        modes = np.array([_BRANCH_MEMBER if len(some) else _BRANCH_GREATER for some in sets], np.uint8)
-        attributes = {
-            "n_targets": 1,
-            "tree_roots": number[forest.roots[~is_leaf[forest.roots]]].tolist(),
-            "nodes_featureids": forest.feature[inner].tolist(),
-            "nodes_modes": numpy_helper.from_array(modes),
-            "nodes_splits": numpy_helper.from_array(forest.value[inner]),
-            "nodes_missing_value_tracks_true": forest.missing_right[inner].tolist(),
-            "nodes_truenodeids": number[right].tolist(),
-            "nodes_trueleafs": is_leaf[right].astype(int).tolist(),
-            "nodes_falsenodeids": number[left].tolist(),
-            "nodes_falseleafs": is_leaf[left].astype(int).tolist(),
-            "leaf_targetids": [0] * len(is_leaf),
-            "leaf_weights": numpy_helper.from_array(np.append(np.zeros(len(inner)), forest.value[is_leaf])),
-            "membership_values": numpy_helper.from_array(np.array(members, np.float64)) if members else None,
-        }
-        return self.then("TreeEnsemble", domain=_ML, **attributes) + bias
 
 
 def join(columns: list[Tensor]) -> Tensor:

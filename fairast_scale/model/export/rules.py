@@ -9,6 +9,7 @@ import numpy as np
 from fairast_connectors.runtime.errors import InputError
 from fairast_scale.algorithms.data import State
 from fairast_scale.model.export.graph import Tensor, join
+from fairast_scale.model.export.trees import forest_scores
 from fairast_scale.model.forest import Forest
 
 Scores = Callable[[State, Tensor, Tensor], Tensor]
@@ -23,7 +24,7 @@ def raw_score(model: State, x: Tensor) -> Tensor:
     if model["kind"] == "curve":
         return x.columns(model["column"]).interpolate(model["knots"], model["logits"])
     if model["kind"] == "trees":
-        own = x.through(Forest.of_state(model))
+        own = forest_scores(Forest.of_state(model), x)
         return own + raw_score(model["start"], x) if "start" in model else own
     raise InputError(
         f"The model cannot be exported, since it holds your own {type(model['estimator']).__name__}. "
@@ -111,7 +112,7 @@ def _constrained_boosting(state: State, x: Tensor, group: Tensor) -> Tensor:
     if "squeeze" not in state:
         return _base_model(state, x, group)
     base = raw_score(state["model"]["start"], x)
-    corrected = x.through(Forest.of_state(state["model"])) + base
+    corrected = forest_scores(Forest.of_state(state["model"]), x) + base
     threshold = float(np.log(state["cutoff"] / (1 - state["cutoff"])))
     near = (corrected - threshold) * float(state["squeeze"]) + threshold
     return _sigmoid((corrected > threshold).choose(base.at_least(near), base.at_most(near)))

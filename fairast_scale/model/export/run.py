@@ -20,6 +20,7 @@ from fairast_scale.model.export.columns import (
 )
 from fairast_scale.model.export.graph import DOUBLE, FLAG, INTEGER, Graph, Tensor, join
 from fairast_scale.model.export.rules import RULES, Evaluate, raw_score
+from fairast_scale.model.export.trees import forest_scores
 from fairast_scale.model.fitted import Model
 from fairast_scale.model.user.base import RAW_SCORE, UserModel
 from fairast_scale.model.user.boosted import Boosted
@@ -70,7 +71,7 @@ def _encode(graph: Graph, model: Model) -> Tensor:
 
 def _upstream(graph: Graph, model: UserModel) -> Tensor:
     if isinstance(model, Boosted) and model.forest is not None:
-        return upstream_matrix(graph, model).through(model.forest)
+        return forest_scores(model.forest, upstream_matrix(graph, model))
     if isinstance(model, Model) and (base := explain.plain_model(model.rule)) is not None:
         return raw_score(base, _encode(graph, model))
     raise InputError(
