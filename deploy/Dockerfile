@@ -1,4 +1,4 @@
-# Build from the repository's root: docker build -f deploy/Dockerfile -t fairast-scale:0.1.0 .
+# Build from the repository's root: docker build -f deploy/Dockerfile -t fairast-scale:0.2.0 .
 ARG BASE=debian:bookworm-slim
 FROM ${BASE}
 
