@@ -47,6 +47,10 @@ class Identifier:
 
     def count_repeats(self, snapshot: Snapshot) -> int:
         """Count the rows whose identifier an earlier row has too."""
+        # A database can show that there are none without sending a row.
+        is_whole = pa.types.is_integer(snapshot.schema.field(self.column).type)
+        if is_whole and (totals := snapshot.describe([self.column])) and totals[0].count == totals[0].distinct:
+            return 0
         return sum(self._by_bucket(_repeats, snapshot, None))
 
     def design_effects(self, snapshot: Snapshot, groups: Groups, group_rows: Floats) -> Floats:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from distributed.protocol import deserialize_bytes, serialize_bytes
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -32,6 +33,14 @@ def test_each_bucket_gets_its_records_in_the_order_of_the_parts(parts, spill):
             expected[bucket].append((part, at))
     together, *apart = compute([shuffle.collect(listed, senders), *shuffle.map(listed, senders)], "Shuffling")
     assert together == apart == expected
+
+
+def test_a_piece_that_arrives_at_a_worker_keeps_no_hold_on_the_message():
+    [piece] = Shuffle(1, n_receivers=1, spill=True).send({0: np.arange(100_000)})
+    message = bytearray(serialize_bytes(piece))
+    arrived = deserialize_bytes(message)
+    message.clear()  # Refused while anything is a view of it.
+    assert arrived.read(0).tolist() == list(range(100_000))
 
 
 def test_ten_times_the_parts_take_at_most_ten_times_the_tasks():

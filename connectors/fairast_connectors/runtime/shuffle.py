@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from operator import getitem
 from typing import Any
 
@@ -55,7 +56,8 @@ class ShufflePiece:
 
     def __init__(self, by_bucket: Mapping[int, Records], spill: bool) -> None:
         self.buckets = list(by_bucket)
-        self._offsets = np.cumsum([0, *(each.nbytes for each in by_bucket.values())])
+        # Not an array: Dask would unpickle that as a view, which keeps the bytes of the whole piece in memory.
+        self._offsets = list(accumulate((each.nbytes for each in by_bucket.values()), initial=0))
         self._held: list[Records] | Spilled = list(by_bucket.values())
         if spill and self._offsets[-1]:
             self._dtype = self._held[0].dtype
@@ -63,11 +65,11 @@ class ShufflePiece:
 
     def read(self, at: int) -> Records:
         if isinstance(self._held, Spilled):
-            return np.frombuffer(self._held.read(*self._offsets[at : at + 2].tolist()), self._dtype)
+            return np.frombuffer(self._held.read(*self._offsets[at : at + 2]), self._dtype)
         return self._held[at]
 
     def __sizeof__(self) -> int:
-        return int(self._offsets[-1])
+        return self._offsets[-1]
 
 
 @dataclass(frozen=True)
