@@ -75,6 +75,11 @@ def test_an_unclear_verdict_has_its_reason_beside_it_and_explained(counts, reaso
     assert f"unclear: {reason}" in shown and f"- Unclear, {reason}: " in shown
 
 
+def test_a_shortfall_against_a_small_group_is_told_though_it_may_be_chance():
+    gap = report(selected(a=(5000, 10_000), b=(5000, 10_000), c=(20, 30))).document().findings[1]
+    assert "against 66.7% for g=c. That is past the limit, but with 30 rows it may be chance." in gap
+
+
 def test_a_real_gap_inside_the_limits_is_told():
     headline, gap = report(selected(a=(5000, 10_000), b=(4500, 10_000))).document().findings
     assert headline.startswith("No disparity was found") and "more than chance" in gap

@@ -17,7 +17,9 @@ from scipy import sparse
 
 from fairast_scale.arrays import Codes, Flags, Floats
 
-BLOCK_ROWS = 32_768
+BLOCK_ROWS = 65_536
+FEW_LEVELS = 8
+"""Up to so many, a product with indicators is faster than `np.bincount`, and lets other threads run."""
 DENSE_CELLS = 1_000_000
 """Two factors with more combinations than this are cross-tabulated sparsely."""
 
@@ -151,9 +153,19 @@ class LevelCodes:
         """Return Σ u·z, given Σ u·x."""
         totals = np.zeros(len(self.shape))
         totals[: self.shape.n_numbers] = numbers
-        for span, codes in zip(self.shape.spans, self.codes, strict=True):
-            totals[span] = np.bincount(codes, weights, span.stop - span.start)
+        for factor, span in enumerate(self.shape.spans):
+            totals[span] = self._by_level(factor, weights)
         return totals
+
+    @cached_property
+    def _indicators(self) -> dict[int, Floats]:
+        few = ((factor, size) for factor, size in enumerate(self.shape.sizes) if size <= FEW_LEVELS)
+        return {factor: (self.codes[factor] == np.arange(size)[:, None]).astype(np.float64) for factor, size in few}
+
+    def _by_level(self, factor: int, weights: Floats) -> Floats:
+        if factor in self._indicators:
+            return self._indicators[factor] @ weights
+        return np.asarray(np.bincount(self.codes[factor], weights, self.shape.sizes[factor]), np.float64)
 
     def totals_by_slice(self, weights: Floats, x: Floats) -> Floats:
         """Return [slice, term]. The numbers' sums are of ``weights * x``."""
@@ -169,7 +181,7 @@ class LevelCodes:
     def gram(self, weighted: Sequence[Floats], products: Floats) -> Gram:
         """Return Σ u·z·z', given u·x for each number, and the upper triangle of Σ u·x·x'."""
         factors = list(zip(self.codes, self.shape.sizes, strict=True))
-        by_level = [np.array([np.bincount(codes, each, size) for each in weighted], float) for codes, size in factors]
+        by_level = [np.array([self._by_level(factor, each) for each in weighted]) for factor in range(len(factors))]
         return Gram(products, by_level, [_cross(*pair, weighted[0]) for pair in combinations(factors, 2)])
 
 

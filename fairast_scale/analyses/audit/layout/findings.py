@@ -1,7 +1,7 @@
 """What an audit found, in plain words. The headline and these sentences come from one list of disparities."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import expm1
 
 from fairast_scale.analyses.audit.layout.common import REASONS, Entry, TableView, and_list, plural, units
@@ -16,7 +16,8 @@ from fairast_scale.analyses.audit.options import (
 )
 from fairast_scale.report.document import percent
 from fairast_scale.schema.groups import group_name
-from fairast_scale.stats.verdicts import COULD_BE_CHANCE, DISPARITY, NOT_ENOUGH_EVIDENCE, WITHIN_LIMIT
+from fairast_scale.stats.comparisons import LEAST_TO_COMPARE
+from fairast_scale.stats.verdicts import DISPARITY, NOT_ENOUGH_EVIDENCE, WITHIN_LIMIT
 
 STRONG_PROXY = 0.3
 
@@ -161,16 +162,23 @@ class _Findings:
 
     def _near_misses(self) -> Iterator[str]:
         """Tell of the widest gap that is past a limit but may be chance, or real but inside the limits."""
-        every = (Gap(self.result, self.measure, (g["amount"] or g)[self.measure], g, other) for g, other in self.pairs)
-        gaps = sorted(
-            (gap for gap in every if gap.value is not None and gap.is_shortfall), key=lambda gap: -gap.severity
-        )
-        past = (gap for gap in gaps if gap.group["reasons"].get(self.measure) == COULD_BE_CHANCE and gap.severity > 1)
-        if gap := next(past, None):
+        gaps = [Gap(self.result, self.measure, (g["amount"] or g)[self.measure], g, other) for g, other in self.pairs]
+        gaps = [gap for gap in gaps if gap.value is not None]
+        # The reference can be the one that falls short, of a group that is too small to take its place.
+        unproven = [
+            gap if gap.is_shortfall else gap.reversed()
+            for gap in gaps
+            if not gap.significant and (gap.is_shortfall or gap.group["rows"] >= LEAST_TO_COMPARE)
+        ]
+        if (gap := _widest(unproven)) and gap.severity > 1 + 1e-9:
             rows = plural(min(gap.group["rows"], gap.other["rows"]), "row")
             yield f"{gap.levels()}. That is past the limit, but with {rows} it may be chance."
-        if gap := next((gap for gap in gaps if gap.significant), None):
+        if gap := _widest([gap for gap in gaps if gap.significant and gap.is_shortfall]):
             yield f"{gap.levels()}. That is more than chance, but {gap.figure()}, which is not past the limit."
+
+
+def _widest(gaps: Sequence[Gap]) -> Gap | None:
+    return max(gaps, key=lambda gap: gap.severity, default=None)
 
 
 def _decisive(by_measure: Entry, prefix: str = "") -> list[str]:

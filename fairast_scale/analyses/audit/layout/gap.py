@@ -73,6 +73,11 @@ class Gap:
         p = self.group["adjusted_p_values"][self.measure]
         return p is not None and p < ALPHA
 
+    def reversed(self) -> "Gap":
+        """Return the other group's impact ratio, or relative gap, against this one."""
+        value = 1 / self.value if self.kind == IMPACT_RATIO else -self.value / (abs(1 + self.value) or _TINY)
+        return Gap(self.result, self.measure, value, self.other, self.group)
+
     def levels(self) -> str:
         audited = self.result["audited"]
         if audited["role"] == "amount":

@@ -61,12 +61,11 @@ def _figures(result: Entry) -> Iterator[str]:
             f"decisions. EO is the mean of the TPR and FPR gaps. Limits, in percentage points: {gaps}."
         )
     if group["score"]:
-        of_label = (
-            " AUC is how often a person with a favourable label has the better score than one without; 0.5 is chance."
-            " Calibration error is how far the score, read as a probability, is from what happened."
-        )
-        yield "The standardised difference is the gap in mean score, in standard deviations." + of_label * (
-            "auc" in group["score"]
+        yield "The standardised difference is the gap in mean score, in standard deviations."
+    if "auc" in (group["score"] or {}):
+        yield (
+            "AUC is how often a person with a favourable label has a better score than one without; 0.5 is chance. "
+            "Calibration error is how far the score, read as a probability, is from what happened."
         )
 
 
@@ -99,8 +98,7 @@ def _terms(result: Entry, sections: list[Section]) -> Iterator[str]:
     if result["tables"][0]["groups"][0]["control"]:
         yield (
             "A regression estimates what each control is worth, and so what gap is left among people who are alike. "
-            "A coefficient is that gap. A control that is "
-            "itself a product of discrimination hides that discrimination."
+            "A coefficient is that gap. A control that is itself a product of discrimination hides that discrimination."
         )
     explained = set(_reasons([section for section in sections if not section.detail]))
     yield from (reason for reason in _reasons(sections) if reason not in explained)
