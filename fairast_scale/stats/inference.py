@@ -100,8 +100,10 @@ def ratio_interval(first: Proportions, second: Proportions) -> Interval:
     variance = sum(divide(each.misses, each.hits * each.size) for each in (first, second))
     small = first.small | second.small
     factor = np.exp(first.z * np.sqrt(np.where(small, 0, variance)))
-    low = np.where(small, _least_ratio(first, second), ratio / factor)
-    high = np.where(small, divide(1, _least_ratio(second, first)), ratio * factor)
+    low, high = ratio / factor, ratio * factor
+    if small.any():
+        low = np.where(small, _least_ratio(first, second), low)
+        high = np.where(small, divide(1, _least_ratio(second, first)), high)
     return np.where(np.isnan(ratio), np.nan, low), high
 
 
@@ -154,7 +156,7 @@ def compare_by_ratio(rates: Proportions, group: Codes, other: Codes) -> tuple[Fl
     first, second = rates[group], rates[other]
     unbounded = (second.rate == 0) & (first.rate > 0)
     low, high = ratio_interval(first, second)
-    low = np.where(unbounded, _least_ratio(first, second), low)
+    low = np.where(unbounded, _least_ratio(first, second), low) if unbounded.any() else low
     return np.where(unbounded, np.inf, divide(first.rate, second.rate)), low, high, p_value(first, second)
 
 

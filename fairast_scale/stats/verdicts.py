@@ -114,16 +114,17 @@ class Assessment:
             proven = self._breaches(self.proven, shortfall)
             basis = basis.unless(proven & ~breach, self.proven)
             breach = breach | proven
-        verdict = np.select([self.sound & breach, self.sound & within], [DISPARITY, WITHIN_LIMIT], NOT_ENOUGH_EVIDENCE)
+        outcome = np.where(breach, 2, within) * self.sound
+        verdict = np.array([NOT_ENOUGH_EVIDENCE, WITHIN_LIMIT, DISPARITY], object)[outcome]
         causes = {
-            FEW_LABELS: np.broadcast_to(np.logical_not(self.sound), verdict.shape),
+            FEW_LABELS: ~(self.sound & np.ones(len(outcome), bool)),
             ALONE: ~self.rivalled,
             UNDEFINED: np.isnan(basis.value),
             COULD_BE_CHANCE: limit.excludes(basis.value),
             FEW_ROWS: ~basis.ample,
         }
-        reason: Any = np.select(list(causes.values()), list(causes), WIDE_INTERVAL).astype(object)
-        reason[verdict != NOT_ENOUGH_EVIDENCE] = None
+        first = np.argmax([outcome > 0, *causes.values(), outcome == 0], axis=0)
+        reason = np.array([None, *causes, WIDE_INTERVAL], object)[first]
         return Ruling(verdict, reason, basis)
 
     def _breaches(self, estimate: Estimate, limit: Range) -> Flags:

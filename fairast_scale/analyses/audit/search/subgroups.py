@@ -28,6 +28,8 @@ CONFIRMATION_ALPHA = 0.005
 """For each measure. It is strict, so that the search adds little to the audit's chance of a false alarm."""
 CAUTION = 3.0
 """Gaps are ranked less this many standard errors, so that a small noisy one does not win."""
+PROMISING = 2.5
+"""The z that a condition needs to be built on. The best of hundreds that are noise is about as high."""
 LEAST_GAIN = 1.15
 """How much wider a condition must make the gap to be worth a reader's attention."""
 
@@ -104,7 +106,7 @@ class SubgroupSearch:
         return found
 
     def _starts(self, splits: _Splits) -> list[int]:
-        starts = [int(splits.z.argmax())] if splits.z.max() > 0 else []
+        starts = [int(splits.z.argmax())] if splits.z.max() > PROMISING else []
         free = splits.significant.copy()
         while starts and len(starts) < MOST_REPORTED:
             if not (free := free & self.conditions.excluded_by(starts[-1])).any():
@@ -115,7 +117,7 @@ class SubgroupSearch:
     def _extend(self, best: _Candidate, splits: _Splits, condition: int, member: Flags, at: Codes) -> _Candidate:
         """Add conditions greedily, and keep them up to the last one that widened the gap significantly."""
         path: tuple[int, ...] = ()
-        while splits.z[condition] > 0:
+        while splits.z[condition] > PROMISING:
             path = (*path, condition)
             if splits.significant[condition] and splits.priority[condition] > LEAST_GAIN * max(best.priority, 0):
                 best = _Candidate(best.protected, best.level, path, float(splits.priority[condition]))
@@ -176,6 +178,8 @@ class SubgroupSearch:
         rates = Proportions.weighted(*(np.bincount(member, each, 2).astype(np.float64) for each in amounts))
         pair = np.array([1]), np.array([0])
         ratio, low, high, p = (each.item() for each in compare_by_ratio(rates, *pair))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            unfavorable = rates.complement.rate[1] / rates.complement.rate[0]
         return Subgroup(
             values={protected.column: protected.values[candidate.level]},
             conditions=tuple(map(self.conditions.describe, candidate.conditions)),
@@ -186,7 +190,7 @@ class SubgroupSearch:
             others_rate=rates.rate[0].item(),
             ratio=ratio,
             interval=(low, high),
-            unfavorable_ratio=compare_by_ratio(rates.complement, *pair)[0].item(),
+            unfavorable_ratio=float(unfavorable),
             adjusted_p_value=float(np.minimum(p * n_checked, 1)),
         )
 
