@@ -12,10 +12,14 @@ from fairast_scale.analyses.audit.result import GroupTable as GroupTable
 from fairast_scale.analyses.individual.result import IndividualFairness as IndividualFairness
 from fairast_scale.analyses.predict.run import Prediction as Prediction
 from fairast_scale.analyses.profile.result import Profile as Profile
+from fairast_scale.analyses.recommend.results import Candidate as Candidate
+from fairast_scale.analyses.recommend.results import Change as Change
 from fairast_scale.analyses.recommend.results import Comparison as Comparison
+from fairast_scale.analyses.recommend.results import Finalist as Finalist
 from fairast_scale.analyses.recommend.results import Mitigation as Mitigation
 from fairast_scale.analyses.recommend.results import Recommendation as Recommendation
 from fairast_scale.analyses.result import Result as Result
+from fairast_scale.model.fitted import Decision as Decision
 from fairast_scale.model.fitted import Model as Model
 from fairast_scale.schema.spec import Spec as Spec
 
@@ -36,6 +40,7 @@ def read(
     decimal: str | None = None,
     date_format: str | None = None,
     first_year: int | None = None,
+    sheet: str | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
     header_rows: int | None = None,
@@ -69,14 +74,16 @@ def read(
         How text spells dates, if it is ambiguous.
     first_year : int, optional
         The earliest year that a year of two digits stands for.
+    sheet : str, optional
+        The sheet to read from a workbook that has several.
     encoding : str, optional
         The encoding of a CSV file. Default: UTF-8.
     delimiter : str, optional
         What separates a CSV file's cells, if it is not found.
     header_rows : int, optional
-        The lines of a CSV file's header: 2 with a line of units, 0 with none.
+        The lines of a file's header: 2 with a line of units, 0 with none.
     names : str | Sequence[str], optional
-        The column names of a CSV file that has no header.
+        The column names of a file that has no header.
 
     Returns
     -------
@@ -116,14 +123,23 @@ def audit(
     source: object,
     spec: Spec,
     *,
+    using: object | None = None,
+    using_column: str | Sequence[str] = (),
+    trust: bool = False,
     decision: str | None = None,
     score: str | None = None,
     cutoff: float | None = None,
+    amount: str | None = None,
+    log: bool = False,
     lower_is_better: bool = False,
+    stages: object = (),
+    count: str | None = None,
     weight: str | None = None,
     by: str | Sequence[str] = (),
     period: str | None = None,
     control: str | Sequence[str] = (),
+    outliers: str | PathLike[str] | None = None,
+    outlier_rows: int = 100,
     threshold: object = (),
     search: bool = True,
     search_rows: int = 50000,
@@ -133,6 +149,9 @@ def audit(
     data_description: str | None = None,
     auditor: str | None = None,
     exclude_small: str | None = None,
+    small_categories: str | None = None,
+    variable_pay: str | None = None,
+    basic_pay: bool = False,
     seed: int = 0,
 ) -> Audit:
     """Test decisions, scores or amounts for disparities between groups.
@@ -143,14 +162,28 @@ def audit(
         The people, one to a row.
     spec : Spec
         The roles of the columns.
+    using : MODEL, optional
+        Score the table with your own model: a LightGBM, XGBoost, ONNX, skops or fairast file.
+    using_column : str | Sequence[str], optional
+        The model's inputs in their order, if it does not know their names.
+    trust : bool, default False
+        Open a model file that can run code, such as a pickle.
     decision : str, optional
         The column that holds the decisions made.
     score : str, optional
         The column that holds a score, instead of a decision.
     cutoff : float, optional
         A score at or above this is favourable.
+    amount : str, optional
+        The column that holds pay, a price or a limit, instead.
+    log : bool, default False
+        With `control`, explain the amount's logarithm, as is usual for pay.
     lower_is_better : bool, default False
-        A score at or below the cut-off is favourable.
+        A lower amount, or a score at or below the cut-off, is favourable.
+    stages : A,B,C, or a list, optional
+        The decision is the furthest of these stages that a person reached.
+    count : str, optional
+        The column that says how many people each row stands for.
     weight : str, optional
         The column that holds sampling weights.
     by : str | Sequence[str], optional
@@ -158,16 +191,20 @@ def audit(
     period : 'day' or 'week' or 'month' or 'quarter' or 'year', optional
         How `by` rounds times. Default: dates by day, timestamps by month.
     control : str | Sequence[str], optional
-        Also compare people who are alike in this column.
+        Also compare like for like, by a regression on this column.
+    outliers : str | PathLike[str], optional
+        Write the rows furthest from what their controls predict.
+    outlier_rows : int, default 100
+        How many of those rows.
     threshold : MEASURE=X, or a list, optional
-        A limit. Default: SP=0.8 (the impact ratio), unfavorable_ratio=1.5, and 0.05 for the gaps in TPR, FPR, PPV and
-        EO.
+        A limit. Default: SP=0.8 (the impact ratio), unfavorable_ratio=1.5, 0.05 for the gaps in TPR, FPR, PPV and EO,
+        and for an amount relative_gap=0.05 and standardized_gap=0.2.
     search : bool, default True
         Search a sample for proxies and ill-treated subgroups.
     search_rows : int, default 50000
         The most rows in that sample.
-    preset : 'll144', optional
-        The tables of New York City's Local Law 144.
+    preset : 'll144' or 'pay-gap', optional
+        A report to publish: New York City's Local Law 144, or the EU's pay gap.
     audit_date : str, optional
         ll144: the date of the audit.
     distribution_date : str, optional
@@ -178,6 +215,12 @@ def audit(
         ll144: the independent auditor.
     exclude_small : str, optional
         ll144: give categories under 2% no impact ratio, with this justification.
+    small_categories : 'publish' or 'withhold', optional
+        ll144: what to do with the outcomes of categories under 5 people.
+    variable_pay : str, optional
+        pay-gap: the column of bonuses and other variable pay.
+    basic_pay : bool, default False
+        pay-gap: the amount is the basic wage alone, so add variable pay to it.
     seed : int, default 0
         The seed of every random choice.
 
@@ -196,12 +239,19 @@ def individual_fairness(
     source: object,
     spec: Spec,
     *,
+    using: object | None = None,
+    using_column: str | Sequence[str] = (),
+    trust: bool = False,
     decision: str | None = None,
+    score: str | None = None,
+    cutoff: float | None = None,
+    lower_is_better: bool = False,
     radius: float | None = None,
     space: str = "features",
     scaling: object | None = None,
     exact: bool = False,
     evidence: int = 0,
+    show_features: bool = False,
     relabel: str | PathLike[str] | None = None,
     seed: int = 0,
 ) -> IndividualFairness:
@@ -213,8 +263,20 @@ def individual_fairness(
         The people, one to a row.
     spec : Spec
         The roles of the columns.
+    using : MODEL, optional
+        Score the table with your own model: a LightGBM, XGBoost, ONNX, skops or fairast file.
+    using_column : str | Sequence[str], optional
+        The model's inputs in their order, if it does not know their names.
+    trust : bool, default False
+        Open a model file that can run code, such as a pickle.
     decision : str, optional
         The column that holds the decisions made.
+    score : str, optional
+        The column that holds a score, instead of a decision.
+    cutoff : float, optional
+        A score at or above this is favourable.
+    lower_is_better : bool, default False
+        A score at or below the cut-off is favourable.
     radius : float, optional
         People within this distance are similar. Default: the median distance to the 10th nearest distinct row.
     space : 'features' or 'original' or 'transformed', default 'features'
@@ -224,7 +286,9 @@ def individual_fairness(
     exact : bool, default False
         Count every pair, even where that takes many minutes.
     evidence : int, default 0
-        List this many of the closest pairs with different outcomes.
+        List this many of the closest pairs across groups with different outcomes.
+    show_features : bool, default False
+        Show the features of the people in those pairs. Default: 5 pairs.
     relabel : str | PathLike[str], optional
         Write the table with each outcome set to its neighbours'.
     seed : int, default 0
@@ -244,27 +308,33 @@ def recommend(
     source: object,
     spec: Spec,
     *,
+    using: object | None = None,
+    using_column: str | Sequence[str] = (),
+    trust: bool = False,
     measure: str,
     protocol: str = "standard",
-    model: object = "logistic",
+    model: object = "auto",
     algorithm: object = (),
     tolerance: float | None = None,
     utility: str = "balanced_accuracy",
-    blind: bool = False,
+    blind: bool | None = None,
+    approval_rate: float | None = None,
     decision: str | None = None,
     score: str | None = None,
     cutoff: float | None = None,
     lower_is_better: bool = False,
     time_limit: float = 600.0,
     seed: int = 0,
+    save: str | PathLike[str] | None = None,
+    random: bool = False,
     technique: str | Sequence[str] = (),
     strict: bool = False,
     extra_algorithm: object = (),
     sample_runs: int = 3,
-    top: int = 3,
+    top: int | None = None,
     time_budget: float | None = None,
 ) -> Recommendation:
-    """Race the mitigation algorithms that suit the table, and test the best.
+    """Find the model to deploy: race the algorithms that suit the table, and test the best.
 
     Parameters
     ----------
@@ -272,24 +342,32 @@ def recommend(
         The people, one to a row.
     spec : Spec
         The roles of the columns. It must name a label.
+    using : MODEL, optional
+        Score the table with your own model: a LightGBM, XGBoost, ONNX, skops or fairast file.
+    using_column : str | Sequence[str], optional
+        The model's inputs in their order, if it does not know their names.
+    trust : bool, default False
+        Open a model file that can run code, such as a pickle.
     measure : str
         The fairness measure to improve: SP, EO, TPR, FPR, TNR, FNR, PPV, FDR, C, IndFair, or its full name.
     protocol : 'standard' or 'thesis', default 'standard'
         'thesis' follows the FairAST thesis.
-    model : NAME, default 'logistic'
-        The base model: logistic or boosting.
+    model : NAME, default 'auto'
+        The base model: logistic, boosting, or auto for the better.
     algorithm : A, or a list, optional
         Use this algorithm only. May repeat.
     tolerance : float, optional
         The gap to accept. Default: 0.05 for SP, else 0.02.
     utility : 'balanced_accuracy' or 'accuracy' or 'f1', default 'balanced_accuracy'
         What to maximise within the tolerance.
-    blind : bool, default False
-        Only models that read no protected attribute, or near-copy of one.
+    blind : bool, optional
+        Whether to leave out algorithms that read the group when they decide. Default: unless named.
+    approval_rate : float, optional
+        The share of people to approve. Default: today's, else the one with the best utility.
     decision : str, optional
-        The decisions in use today, to show as the incumbent.
+        The decisions in use today, which a model must improve on.
     score : str, optional
-        An existing model's scores, to mitigate without retraining.
+        An existing model's scores, to correct without retraining it.
     cutoff : float, optional
         The score from which today's decision is favourable.
     lower_is_better : bool, default False
@@ -298,6 +376,10 @@ def recommend(
         Seconds that one fit of one candidate may take.
     seed : int, default 0
         The seed of every random choice.
+    save : str | PathLike[str], optional
+        Write the model that is shown, just as it was tested.
+    random : bool, default False
+        Admit algorithms that decide some cases by lottery.
     technique : 'pre' or 'in' or 'post', optional
         Only algorithms of this stage.
     strict : bool, default False
@@ -305,11 +387,11 @@ def recommend(
     extra_algorithm : MODULE:CLASS, or a list, optional
         Add your own algorithm.
     sample_runs : int, default 3
-        How many samples each candidate is tried on.
-    top : int, default 3
-        How many finalists get the final test.
+        The most samples that a candidate is tried on in a round.
+    top : int, optional
+        How many finalists get the final test. Default: up to 3 that could win.
     time_budget : float, optional
-        Seconds after which the race stops with the best so far.
+        Seconds after which sample runs stop, with the best so far.
 
     Returns
     -------
@@ -326,19 +408,24 @@ def compare(
     source: object,
     spec: Spec,
     *,
+    using: object | None = None,
+    using_column: str | Sequence[str] = (),
+    trust: bool = False,
     measure: str,
     protocol: str = "standard",
-    model: object = "logistic",
+    model: object = "auto",
     algorithm: object = (),
     tolerance: float | None = None,
     utility: str = "balanced_accuracy",
-    blind: bool = False,
+    blind: bool | None = None,
+    approval_rate: float | None = None,
     decision: str | None = None,
     score: str | None = None,
     cutoff: float | None = None,
     lower_is_better: bool = False,
     time_limit: float = 600.0,
     seed: int = 0,
+    random: bool = False,
     technique: str | Sequence[str] = (),
     strict: bool = False,
     extra_algorithm: object = (),
@@ -352,24 +439,32 @@ def compare(
         The people, one to a row.
     spec : Spec
         The roles of the columns. It must name a label.
+    using : MODEL, optional
+        Score the table with your own model: a LightGBM, XGBoost, ONNX, skops or fairast file.
+    using_column : str | Sequence[str], optional
+        The model's inputs in their order, if it does not know their names.
+    trust : bool, default False
+        Open a model file that can run code, such as a pickle.
     measure : str
         The fairness measure to improve: SP, EO, TPR, FPR, TNR, FNR, PPV, FDR, C, IndFair, or its full name.
     protocol : 'standard' or 'thesis', default 'standard'
         'thesis' follows the FairAST thesis.
-    model : NAME, default 'logistic'
-        The base model: logistic or boosting.
+    model : NAME, default 'auto'
+        The base model: logistic, boosting, or auto for the better.
     algorithm : A, or a list, optional
         Use this algorithm only. May repeat.
     tolerance : float, optional
         The gap to accept. Default: 0.05 for SP, else 0.02.
     utility : 'balanced_accuracy' or 'accuracy' or 'f1', default 'balanced_accuracy'
         What to maximise within the tolerance.
-    blind : bool, default False
-        Only models that read no protected attribute, or near-copy of one.
+    blind : bool, optional
+        Whether to leave out algorithms that read the group when they decide. Default: unless named.
+    approval_rate : float, optional
+        The share of people to approve. Default: today's, else the one with the best utility.
     decision : str, optional
-        The decisions in use today, to show as the incumbent.
+        The decisions in use today, which a model must improve on.
     score : str, optional
-        An existing model's scores, to mitigate without retraining.
+        An existing model's scores, to correct without retraining it.
     cutoff : float, optional
         The score from which today's decision is favourable.
     lower_is_better : bool, default False
@@ -378,6 +473,8 @@ def compare(
         Seconds that one fit of one candidate may take.
     seed : int, default 0
         The seed of every random choice.
+    random : bool, default False
+        Admit algorithms that decide some cases by lottery.
     technique : 'pre' or 'in' or 'post', optional
         Only algorithms of this stage.
     strict : bool, default False
@@ -401,19 +498,24 @@ def mitigate(
     source: object,
     spec: Spec,
     *,
+    using: object | None = None,
+    using_column: str | Sequence[str] = (),
+    trust: bool = False,
     measure: str,
     protocol: str = "standard",
-    model: object = "logistic",
+    model: object = "auto",
     algorithm: object = (),
     tolerance: float | None = None,
     utility: str = "balanced_accuracy",
-    blind: bool = False,
+    blind: bool | None = None,
+    approval_rate: float | None = None,
     decision: str | None = None,
     score: str | None = None,
     cutoff: float | None = None,
     lower_is_better: bool = False,
     time_limit: float = 600.0,
     seed: int = 0,
+    save: str | PathLike[str] | None = None,
 ) -> Mitigation:
     """Fit and test one algorithm.
 
@@ -423,24 +525,32 @@ def mitigate(
         The people, one to a row.
     spec : Spec
         The roles of the columns. It must name a label.
+    using : MODEL, optional
+        Score the table with your own model: a LightGBM, XGBoost, ONNX, skops or fairast file.
+    using_column : str | Sequence[str], optional
+        The model's inputs in their order, if it does not know their names.
+    trust : bool, default False
+        Open a model file that can run code, such as a pickle.
     measure : str
         The fairness measure to improve: SP, EO, TPR, FPR, TNR, FNR, PPV, FDR, C, IndFair, or its full name.
     protocol : 'standard' or 'thesis', default 'standard'
         'thesis' follows the FairAST thesis.
-    model : NAME, default 'logistic'
-        The base model: logistic or boosting.
+    model : NAME, default 'auto'
+        The base model: logistic, boosting, or auto for the better.
     algorithm : A, or a list, optional
         Use this algorithm only. May repeat.
     tolerance : float, optional
         The gap to accept. Default: 0.05 for SP, else 0.02.
     utility : 'balanced_accuracy' or 'accuracy' or 'f1', default 'balanced_accuracy'
         What to maximise within the tolerance.
-    blind : bool, default False
-        Only models that read no protected attribute, or near-copy of one.
+    blind : bool, optional
+        Whether to leave out algorithms that read the group when they decide. Default: unless named.
+    approval_rate : float, optional
+        The share of people to approve. Default: today's, else the one with the best utility.
     decision : str, optional
-        The decisions in use today, to show as the incumbent.
+        The decisions in use today, which a model must improve on.
     score : str, optional
-        An existing model's scores, to mitigate without retraining.
+        An existing model's scores, to correct without retraining it.
     cutoff : float, optional
         The score from which today's decision is favourable.
     lower_is_better : bool, default False
@@ -449,6 +559,8 @@ def mitigate(
         Seconds that one fit of one candidate may take.
     seed : int, default 0
         The seed of every random choice.
+    save : str | PathLike[str], optional
+        Write the model that is shown, just as it was tested.
 
     Returns
     -------
@@ -464,16 +576,16 @@ def mitigate(
 def load_model(
     path: str | PathLike[str],
     *,
-    trust: Sequence[str] = (),
+    trust: bool | Sequence[str] = (),
 ) -> Model:
-    """Open a saved model.
+    """Open a saved model. This imports no Dask, and neither does deciding one row with it.
 
     Parameters
     ----------
     path : str or path
         A file that `mitigate` or `recommend` saved.
-    trust : list of str, optional
-        The types of your own classifier that skops may rebuild.
+    trust : bool or list of str, optional
+        The types of your own classifier that skops may rebuild, or True for all.
 
 
     Returns
@@ -486,25 +598,33 @@ def load_model(
     """
 
 def predict(
-    model: Model,
+    model: Model | str | PathLike[str],
     source: object,
     output: str | PathLike[str],
     *,
     id: str | None = None,
+    scores: bool = False,
+    reasons: int = 0,
+    allow_shift: str | Sequence[str] = (),
 ) -> Prediction:
     """Write a model's decisions for a table of any size, whole or not at all.
 
     Parameters
     ----------
-    model : Model
-        From `load_model`, or a result's ``model``.
+    model : Model, str or path
+        From `load_model`, or a result's ``model``; or a model file.
     source : Table, or whatever `read` takes
         The people to decide on.
     output : str or path
         A Parquet or CSV file, or a folder.
     id : str, optional
         The identifier, if it is not the one seen in training.
-
+    scores : bool, default False
+        Add each row's score, as decision_score.
+    reasons : int, default 0
+        For each refusal, add the N columns that lowered the score most.
+    allow_shift : str | Sequence[str], optional
+        Decide even though most values of this column are unlike those in training.
 
     Returns
     -------
@@ -512,5 +632,31 @@ def predict(
 
     Examples
     --------
-    >>> print(fs.predict(fs.load_model("model.json"), "loans.parquet", "decisions.parquet"))
+    >>> print(fs.predict("model.json", "loans.parquet", "decisions.parquet", scores=True, reasons=3))
+    """
+
+def export(
+    model: Model | str | PathLike[str],
+    *,
+    onnx: str | PathLike[str],
+) -> None:
+    """Write a deterministic model's preprocessing, rule and cut-off as one ONNX graph.
+
+    The graph has one [N, 1] input for each source column, and the outputs ``score`` and ``favorable``.
+
+    Parameters
+    ----------
+    model : Model, str or path
+        From `load_model`, or a result's ``model``; or a model file.
+    onnx : str or path
+        The file to write.
+
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> fs.export("model.json", onnx="model.onnx")
     """
