@@ -4,7 +4,9 @@ The default pick meets the blind peers: Fairlearn's ExponentiatedGradient, and O
 with --no-blind --random meets Fairlearn's ThresholdOptimizer. Every side maximises balanced accuracy. Each run is
 kept in the scratch folder, under a digest of its split; delete `rivals/ours` after a change to the product.
 
-Usage: python -m benchmarks.rivals [TABLE]...
+With --favourites, CB and our TO stand for the two picks, which spares the race.
+
+Usage: python -m benchmarks.rivals [--favourites] [TABLE]...
 """
 
 import hashlib
@@ -23,7 +25,9 @@ from pyarrow import parquet
 import fairast_scale as fs
 from benchmarks.harness import DATA, SCRATCH
 from benchmarks.tables import TABLES, encoded_split
+from fairast_scale.algorithms.contract import Baseline
 from fairast_scale.algorithms.learners import score
+from fairast_scale.algorithms.registry import by_name
 from fairast_scale.stats.gaps import distance, noise
 from fairast_scale.stats.measures import Measure
 from fairast_scale.stats.rates import rate
@@ -120,13 +124,23 @@ PEERS = {"EG": exponentiated_gradient, "OxonFair": oxonfair, "TO": threshold_opt
 def run_peer(peer, train, test, judged, measure):
     # The peers have no rule for unknown groups, and their constraints would chase those too small to judge.
     counts = test.counts(peer(train.take(np.isin(train.group, judged)), test, measure))
-    return [[float(distance(counts[judged], measure)), float(rate(counts.sum(axis=0), "balanced_accuracy"))]]
+    return [measured(counts, judged, measure)]
 
 
 def run_ours(source, spec, **options):
     """Return the gap and utility of the pick, and then of the rest of its frontier."""
     result = fs.recommend(source, spec, **options)
     return [[each.distance, each.utility] for each in (result.best, result.baseline, *result.frontier)]
+
+
+def run_favourite(code, train, test, problem):
+    rule, judged = by_name(code)().solve(train, problem), np.flatnonzero(problem.judged)
+    rules = [rule, Baseline().solve(train, problem), *rule.frontier]
+    return [measured(test.counts(each.chance(test)), judged, problem.measure) for each in rules]
+
+
+def measured(counts, judged, measure):
+    return [float(distance(counts[judged], measure)), float(rate(counts.sum(axis=0), "balanced_accuracy"))]
 
 
 def kept(path, work):
@@ -144,12 +158,17 @@ def utility_at(gap, points):
 
 def run_seed(name, source, spec, measure, seed):
     """Return each side's gap and utility; our utility at each blind peer's gap; and the gap's standard error."""
-    train, test, problem = encoded_split(source, spec, measure=measure, seed=seed, model="logistic")
+    train, test, problem = encoded_split(source, spec, measure=measure, seed=seed)
     judged, folder = np.flatnonzero(problem.judged), SCRATCH / "rivals"
     digest = hashlib.sha256(np.sort(test.person).tobytes() + str(train.x.shape).encode()).hexdigest()[:12]
     file, ours = f"{name}-{measure}-{digest}.json", partial(run_ours, source, spec, measure=measure, seed=seed)
     peers = {side: partial(run_peer, peer, train, test, judged, measure) for side, peer in PEERS.items()}
     sides = {**peers, "ours/default": ours, "ours/open": partial(ours, blind=False, random=True)}
+    if "--favourites" in sys.argv:
+        sides = {
+            **peers,
+            **{f"ours/{code}": partial(run_favourite, code, train, test, problem) for code in ("CB", "TO")},
+        }
     eg, oxon, to, default, widened = (kept(folder / side / file, work) for side, work in sides.items())
     leads = [utility_at(gap, default) - utility for gap, utility in (eg[0], oxon[0])]
     error = noise(test.counts(score(problem.base.model, test.x) > problem.base.cutoff)[judged], measure)
@@ -176,4 +195,4 @@ def main(names):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main(sys.argv[1:] or DEVELOPMENT + HELD_OUT)
+    main([each for each in sys.argv[1:] if each != "--favourites"] or DEVELOPMENT + HELD_OUT)
