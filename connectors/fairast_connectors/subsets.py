@@ -5,6 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -32,6 +33,8 @@ class Subsets:
     def __init__(self, source: Any, *, where: str | None = None, **options: Any) -> None:
         self.whole = read(source, where=where, **options)
         self._source, self._where, self._options = source, where, options
+        # In a CSV file, this takes a pass over the column.
+        self._type_of = cache(lambda column: self.whole.types([column]).field(0).type)
 
     def select(self, *conditions: Condition) -> Table:
         if not conditions:
@@ -64,7 +67,7 @@ class Subsets:
         built: list[Any] = [Verbatim(f"({unterminated(own)})")] if own else []
         for each in conditions:
             if isinstance(each, Window):
-                kind = self.whole.types([each.column]).field(0).type
+                kind = self._type_of(each.column)
                 # Unlike SQL, --where reads text in any spelling of a date, and names a cell that is none.
                 kind = DATE if is_text(kind) else kind
             else:

@@ -46,7 +46,7 @@ def test_an_error_late_in_the_result_is_not_taken_for_its_end(database):
 
 WRITERS = {
     "postgresql": "CREATE OR REPLACE FUNCTION wipe() RETURNS int AS 'DELETE FROM kept RETURNING n' LANGUAGE sql",
-    "mysql": "CREATE OR REPLACE FUNCTION wipe() RETURNS int MODIFIES SQL DATA BEGIN DELETE FROM kept; RETURN 1; END",
+    "mysql": "CREATE FUNCTION IF NOT EXISTS wipe() RETURNS int MODIFIES SQL DATA BEGIN DELETE FROM kept; RETURN 1; END",
 }
 
 

@@ -245,3 +245,8 @@ def test_a_column_that_is_only_passed_through_comes_out_as_it_went_in(database, 
         endless,
         dt.date(2020, 6, 1),
     ]
+
+
+def test_a_long_decimal_is_kept_through_a_filter_too(duck):
+    duck.load("codes", pa.table({"g": pa.array([Decimal(10**19 - 1), Decimal(1)], pa.decimal128(19, 0)), "n": [1, 2]}))
+    assert fs.read(fs.read(duck.url, table="codes"), where="n = 1").to_arrow()["g"].to_pylist() == [str(10**19 - 1)]

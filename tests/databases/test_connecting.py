@@ -13,7 +13,7 @@ from fairast_connectors.sql.dialects import BUILT_IN
 from fairast_scale.synthetic import lending_table
 from tests.audit.frames import assert_close
 from tests.databases.engines import in_order
-from tests.jobs.support import run, write_job
+from tests.jobs.support import receiver, run, write_job
 from tests.support import fairast
 
 LOANS = lending_table(2_000, decisions=True)
@@ -82,6 +82,16 @@ def test_a_drivers_secret_comes_from_the_environment_and_shows_nowhere(server, t
     assert "s3cret" not in shown + str(caught.value) + stored.decode(errors="replace")
     with pytest.raises(fs.InputError, match="the environment variable ABSENT"):
         fs.read(url, table="engined", connect_args={"password": "${ABSENT}"})
+
+
+def test_a_token_reaches_trino_and_its_refusal_is_a_failed_login(monkeypatch):
+    monkeypatch.setenv("TOKEN", "s3cret.token")
+    with receiver() as coordinator:
+        coordinator.replies += [(401, {})] * 9
+        url = f"trino://analyst@127.0.0.1:{sa.make_url(coordinator.url).port}/lake"
+        with pytest.raises(fs.InputError, match="did not accept the login"):
+            fs.read(url, table="t", connect_args=["access_token=${TOKEN}", "allow_insecure_auth=true"])
+    assert coordinator.requests[0].headers["Authorization"] == "Bearer s3cret.token"
 
 
 @pytest.mark.filterwarnings("ignore:Passing a key that is not a jwt")

@@ -2,7 +2,6 @@
 
 import signal
 import sqlite3
-import subprocess
 import threading
 from contextlib import closing, contextmanager
 
@@ -15,10 +14,11 @@ from fairast_connectors import sql
 from fairast_scale.synthetic import lending_table
 from tests.databases.engines import sessions
 from tests.jobs.support import run, write_job
-from tests.support import FAIRAST, wait_until
+from tests.support import fairast, wait_until
 
 LOANS = lending_table(2_000, decisions=True)
 SPEC = fs.Spec(label="repaid", favorable="yes", protected="sex")
+ROLES = ["--label", "repaid", "--favorable", "yes", "--protected", "sex"]
 
 
 @contextmanager
@@ -61,13 +61,10 @@ def test_a_job_on_a_locked_table_fails_without_being_told_how_long_to_wait(postg
 def test_a_duckdb_file_that_is_being_written_is_locked(duck):
     duck.load("guarded", LOANS)
     with duckdb.connect(duck.path):
-        done = subprocess.run(
-            [*FAIRAST, "profile", duck.url, "--table", "guarded", *ROLES], capture_output=True, text=True
-        )
+        done = fairast("profile", duck.url, "--table", "guarded", "--lock-timeout", "0.1", *ROLES, expect=1)
     assert "is locked by another session" in done.stderr
 
 
-ROLES = ["--label", "repaid", "--favorable", "yes", "--protected", "sex"]
 _JOIN = "SELECT count(*) AS n FROM guarded a, guarded b, guarded c, guarded endless "
 _JOIN += "WHERE a.age + b.age + c.age > endless.age"
 SLOW = {

@@ -6,7 +6,7 @@ import re
 import shutil
 import signal
 import tempfile
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
@@ -78,7 +78,10 @@ class Trino(Server):
     def _ready(self):
         if self.process.poll() is None and "SERVER STARTED" not in (self.folder / "log").read_text():
             return False
-        return super()._ready() and self.execute("SELECT 1 FROM system.runtime.nodes WHERE state = 'active'")
+        # It answers for some seconds before it knows that its own node can run tasks.
+        if super()._ready():
+            with suppress(Exception):
+                return self.execute("CREATE TABLE IF NOT EXISTS ready AS SELECT 1 AS n", "SELECT count(*) FROM ready")
 
     def connect(self):
         from trino import dbapi

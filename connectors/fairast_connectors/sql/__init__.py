@@ -37,4 +37,4 @@ def open_database(
     dialect = dialect_of(address.scheme)
     rows = Source(dialect, table, query, where)
     timeouts = lock_timeout or LOCK_SECONDS, query_timeout or SILENT_SECONDS
-    return DatabaseTable(Database(address.with_password(dialect.password_variable), rows, *timeouts), connections)
+    return DatabaseTable(Database(address.for_dialect(dialect), rows, *timeouts), connections)

@@ -14,6 +14,7 @@ from sqlalchemy.exc import ArgumentError
 
 from fairast_connectors.runtime.errors import InputError
 from fairast_connectors.runtime.secrets import MASK, hide, is_secret_name, shown
+from fairast_connectors.sql.dialect import Dialect
 
 PASSWORD_VARIABLE = "FAIRAST_DB_PASSWORD"
 _SECOND_AT_SIGN = re.compile(r"[^:]+://[^:/]*:[^@]*@(?![^@]*\?\w+=)[^@]*@")
@@ -42,14 +43,17 @@ class Address:
         filled = {name: _fill(name, value, secrets) for name, value in arguments.items()}
         return cls(url, filled, engine, tuple(secrets))
 
-    def with_password(self, own_variable: str | None) -> Address:
-        """Give a URL that has no other means to log in the password in the environment."""
-        url = self.url
-        given = url.password is not None or "password" in url.query or "password" in self.arguments
-        if given or self.engine or not (url.username or url.host):
+    def for_dialect(self, dialect: Dialect) -> Address:
+        """Put into the URL what belongs there. Without a password, it takes the one in the environment."""
+        if self.engine:
             return self
-        found = os.environ.get(PASSWORD_VARIABLE) or os.environ.get(own_variable or PASSWORD_VARIABLE)
-        return replace(self, url=url.set(password=found or None))
+        arguments = dict(self.arguments)
+        options = {name: str(arguments.pop(name)) for name in dialect.url_arguments if name in arguments}
+        url = self.url.update_query_dict(options)
+        password = arguments.pop("password", url.password)
+        if password is None and "password" not in url.query and (url.username or url.host):
+            password = os.environ.get(PASSWORD_VARIABLE) or os.environ.get(dialect.password_variable or "")
+        return replace(self, url=url.set(password=password), arguments=arguments)
 
     @property
     def scheme(self) -> str:

@@ -67,6 +67,8 @@ class Dialect:
     native: str | None = None
     """The `Session` class that connects by itself, given a URL."""
     password_variable: str | None = None
+    url_arguments: tuple[str, ...] = ()
+    """The driver arguments that SQLAlchemy's dialect takes only as options of the URL."""
     sqlglot: str | None = None
 
     # Names and literals

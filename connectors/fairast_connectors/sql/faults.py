@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from fairast_connectors.runtime.errors import RunError
+from fairast_connectors.runtime.errors import RunError, SnapshotLost
 
 
 class Dropped(RunError):
@@ -27,7 +27,7 @@ class Refused(RunError):
     """The database rejected a statement, and would do so again."""
 
 
-class StartOver(RunError):
+class StartOver(SnapshotLost):
     """The read must begin again in another way, which is then remembered. So this cannot go on for ever."""
 
 

@@ -52,7 +52,7 @@ class Pushdown:
         return self.state.fetch(statement, columns)
 
     def aggregate(self, queries: Sequence[GroupBy]) -> list[Totals]:
-        self.state.is_held  # noqa: B018
+        self.state.hold()
         answers = {at: found for at, query in enumerate(queries) if query.limit and (found := self._overflow(query))}
         for where in dict.fromkeys(query.where for query in queries):
             if places := [at for at, query in enumerate(queries) if query.where == where and at not in answers]:
@@ -95,6 +95,7 @@ class Pushdown:
         Unless the engine holds a state, the statement also adds up the rows' hashes: over the columns that were
         read so far, to compare, and over those and its own, for the next one.
         """
+        self.state.hold()
         covers_all = queries[0].where is None
         if not covers_all and not self.fingerprint:
             self._verify()

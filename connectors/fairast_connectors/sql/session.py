@@ -91,8 +91,7 @@ class Session(ABC):
 
     def __init__(self, database: Database) -> None:
         self.database, self.source, self.dialect = database, database.source, database.dialect
-        self.in_transaction = True
-        """Whether the dialect's ``begin`` was accepted."""
+        self.in_transaction = False
         try:
             self.connect()
         except (InputError, RunError):
@@ -156,13 +155,15 @@ class Session(ABC):
         """Like `batches`, for a result that may be large."""
         return self.batches(statement, schema)
 
-    def _begin(self) -> None:
-        for command in self.database.begin:
+    def _begin(self, refused: Sequence[str] = ()) -> None:
+        """Not every server has every setting, or read-only transactions. None is ever committed."""
+        self.in_transaction = not any(word in command for command in refused for word in ("BEGIN", "TRANSACTION"))
+        for command in (each for each in self.database.begin if each not in refused):
             try:
                 self.ask(command)
-            except Refused:  # Not every engine has read-only transactions. None is ever committed.
-                self.in_transaction = False
+            except Refused:
                 self.recover()
+                self._begin([*refused, command])
                 return
 
     def restart(self) -> None:

@@ -21,7 +21,7 @@ from fairast_connectors.sql.columns import Column
 from fairast_connectors.sql.conditions import OneOf
 from fairast_connectors.sql.dry_run import DryRunOver, is_dry_run
 from fairast_connectors.sql.expressions import Expression, Select, selecting
-from fairast_connectors.sql.faults import DoesNotFit, TableChanged
+from fairast_connectors.sql.faults import RowsNeeded
 from fairast_connectors.sql.grouping import Grouping
 from fairast_connectors.sql.pushdown import MAX_GROUPS, Pushdown
 from fairast_connectors.sql.snapshot import DatabaseSnapshot
@@ -74,11 +74,14 @@ class Slices:
     def _open(self, slice: Slice, table: DatabaseTable, names: Sequence[str]) -> Iterator[Snapshot]:
         if self.state.is_lost:
             self._start()
+        self.state.hold()
         try:
             with ExitStack() as held:
                 pushdown = _SlicePushdown(self, slice, table.conditions, self._settle(tuple(names)))
                 yield _SliceSnapshot(pushdown, table.pushes_down, table.connections, held)
-        except (SnapshotLost, TableChanged, DoesNotFit):
+        except RowsNeeded:
+            raise
+        except SnapshotLost:
             self.close()
             self._start()
             raise

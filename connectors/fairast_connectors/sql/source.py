@@ -15,8 +15,9 @@ from fairast_connectors.sql.expressions import Expression, Select, Statement, Ve
 
 _NAME = r'"(?:[^"]|"")*"|[^.]+'
 _UNSTEADY = re.compile(
-    r"\b(rand\w*|\w*uuid\w*|newid|\w*sample|limit|fetch|top|row_number|distinct\s+on|any_value"
-    r"|now|sysdate|getdate|\w+_timestamp|current_\w+|cur(date|time)|localtime\w*|today|tomorrow|yesterday)\b",
+    r"\b(limit|fetch|top|(table)?sample|distinct\s+on|current_(date|time|timestamp)|localtime(stamp)?|sysdate"
+    r"|now|today|tomorrow|yesterday)\b"
+    r"|\b(\w*rand\w*|\w*uuid\w*|newid|row_number|any_value|get(utc)?date|\w+_timestamp|cur(date|time))\s*\(",
     re.IGNORECASE,
 )
 

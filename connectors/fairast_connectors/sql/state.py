@@ -25,7 +25,7 @@ class State:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._idle: list[Session] = []
-        self._closed = self._in_transaction = self._relied_on = False
+        self._closed = self._tried_to_hold = self._in_transaction = self._relied_on = False
         self._moment: int | None = None
 
     @property
@@ -66,10 +66,15 @@ class State:
         """From now on, a new transaction is no substitute for this one."""
         self._relied_on = True
 
-    @cached_property
+    def hold(self) -> None:
+        """From now on, keep to one state if the engine can: by a snapshot, or by time travel."""
+        if not self._tried_to_hold:
+            self.run(self._hold)
+            self._tried_to_hold = True
+
+    @property
     def is_held(self) -> bool:
-        """Whether every statement from now on sees the same rows, by a snapshot or by time travel."""
-        self.run(self._hold)
+        """Whether every statement since `hold` sees the same rows."""
         return self.database.source.is_steady and (self._in_transaction or self._moment is not None)
 
     def _hold(self, session: Session) -> None:

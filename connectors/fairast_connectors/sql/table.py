@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -143,14 +143,8 @@ class DatabaseTable(Table):
         connections = self.connections
         try:
             while True:
-                try:
+                with suppress(StartOver):
                     return super().scan(columns, work)
-                except DoesNotFit as misfit:
-                    self._usable.update({name: self._usable[name].widened() for name in misfit.args})
-                except TableChanged:
-                    self._attempts -= 1
-                except StartOver:
-                    self._attempts = 0
         finally:
             self.connections, self._attempts = connections, PUSHDOWN_ATTEMPTS
 
@@ -163,9 +157,16 @@ class DatabaseTable(Table):
 
     @contextmanager
     def open(self, columns: Sequence[str]) -> Iterator[Snapshot]:
+        """Whatever ends a read early is remembered, so that the next attempt goes another way."""
         try:
             with self._blaming_input(), self._opener(self, columns) as snapshot:
                 yield snapshot
+        except DoesNotFit as misfit:
+            self._usable.update({name: self._usable[name].widened() for name in misfit.args})
+            raise
+        except StartOver as reason:
+            self._attempts = self._attempts - 1 if isinstance(reason, TableChanged) else 0
+            raise
         except SnapshotLost:
             # Behind a load balancer, no other connection would ever find the snapshot.
             self.connections = 1

@@ -49,12 +49,12 @@ def retrying(work: Callable[[], T]) -> T:
         retry=retry_if_exception_type(Dropped),
         stop=stop_after_attempt(ATTEMPTS),
         wait=wait_exponential(FIRST_WAIT),
-        sleep=_sleep,
+        sleep=pause,
         reraise=True,
     )(work)
 
 
-def _sleep(seconds: float) -> None:
+def pause(seconds: float) -> None:
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         progress()

@@ -35,6 +35,7 @@ TRINO = Dialect(
     name="Trino",
     package="'trino[sqlalchemy]'",
     session=f"{DRIVERS}.dbapi:Typed",
+    url_arguments=("access_token", "cert", "key", "externalAuthentication"),
     sqlglot="trino",
     instant="TIMESTAMP '{0} UTC'",
     types={
@@ -67,6 +68,7 @@ ATHENA = replace(
     name="Athena",
     package="'pyathena[sqlalchemy]'",
     session=f"{DRIVERS}.warehouses:Athena",
+    url_arguments=(),
     sqlglot="athena",
 )
 
@@ -139,6 +141,7 @@ BIGQUERY = Dialect(
     name="BigQuery",
     package="'sqlalchemy-bigquery[bqstorage]'",
     session=f"{DRIVERS}.warehouses:BigQuery",
+    url_arguments=("credentials_path", "credentials_base64", "location", "maximum_bytes_billed", "priority"),
     sqlglot="bigquery",
     quote=backticked_with_backslashes,
     string=backslash_string,

@@ -44,6 +44,7 @@ _TYPES: dict[type | tuple[type, ...], pa.DataType | None] = {
 }
 """The first match counts, since a bool is an int and a datetime is a date. Anything else is text."""
 _MODULE_PACKAGES = {"psycopg2": "psycopg2-binary", "MySQLdb": "mysqlclient", "cx_Oracle": "cx-Oracle"}
+_NAMES = {"user", "username", "account", "database", "catalog", "schema", "role", "warehouse"}
 _NETWORK_ERRORS = {"ConnectionError", "TrinoConnectionError", "HTTPError", "Http502Error", "Http503Error"}
 
 
@@ -61,10 +62,10 @@ def _array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
 
 
 def typed(arguments: Any) -> dict[str, Any]:
-    """Read the numbers, truth values and JSON among arguments that were typed as text. A secret stays text."""
+    """Read the numbers, truth values and JSON among arguments that were typed as text. Secrets and names stay text."""
     found = dict(arguments)
     for name, value in found.items():
-        if isinstance(value, str) and not is_secret_name(name) and name not in ("user", "username", "database"):
+        if isinstance(value, str) and not is_secret_name(name) and name not in _NAMES:
             with suppress(ValueError):
                 found[name] = json.loads(value.lower() if value in ("True", "False") else value)
     return found
@@ -83,10 +84,8 @@ class DbApi(Session):
     def _note_cursor(self, connection: sa.Connection, cursor: Any, *_: Any) -> None:
         self.cursor = cursor
 
-    def create_engine(self, url: sa.URL, **options: Any) -> sa.Engine:
-        return sa.create_engine(
-            url, poolclass=sa.NullPool, connect_args=typed(self.database.address.arguments), **options
-        )
+    def create_engine(self, url: sa.URL) -> sa.Engine:
+        return sa.create_engine(url, poolclass=sa.NullPool, connect_args=typed(self.database.address.arguments))
 
     def _create_engine(self) -> sa.Engine:
         address, remedy = self.database.address, "Install it"
@@ -130,10 +129,9 @@ class DbApi(Session):
 
     def batches(self, statement: Statement, schema: pa.Schema) -> Batches:
         with self.result(statement, stream_results=True, max_row_buffer=batch_rows(len(schema))) as result:
-            yield from self.read(result, schema)
+            yield from self.through_python(result, schema)
 
-    def read(self, result: sa.CursorResult[Any], schema: pa.Schema) -> Batches:
-        """Yield the result that `cursor` holds."""
+    def through_python(self, result: sa.CursorResult[Any], schema: pa.Schema) -> Batches:
         for rows in result.partitions(batch_rows(len(schema))):
             yield to_batch(rows, schema)
 

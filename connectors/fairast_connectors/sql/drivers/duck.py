@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import Any
@@ -13,7 +14,9 @@ import pyarrow as pa
 from fairast_connectors.runtime.tasks import slots
 from fairast_connectors.sql.address import Address
 from fairast_connectors.sql.expressions import Statement
+from fairast_connectors.sql.faults import TimedOut
 from fairast_connectors.sql.session import Batches, Described, Session, batch_rows
+from fairast_connectors.sql.waiting import pause
 
 MEMORY = "512MB"
 """By default DuckDB caches the file in up to four fifths of the machine's memory."""
@@ -40,11 +43,17 @@ class DuckDb(Session):
         overflow = held.enter_context(tempfile.TemporaryDirectory(prefix="fairast-"))
         config: dict[str, Any] = {**settings, "temp_directory": overflow, **address.arguments}
         connection = held.enter_context(duckdb.connect(config=config))
-        try:
-            connection.execute("SET enable_progress_bar = false")
-            connection.execute(f"ATTACH {path} (READ_ONLY)")
-        except duckdb.Error as error:
-            raise self.database.fault(error) from None
+        connection.execute("SET enable_progress_bar = false")
+        deadline = time.monotonic() + self.database.lock_timeout
+        while True:
+            try:
+                connection.execute(f"ATTACH {path} (READ_ONLY)")
+                break
+            except duckdb.Error as error:
+                # DuckDB itself does not wait for a writer.
+                if not isinstance(fault := self.database.fault(error), TimedOut) or time.monotonic() > deadline:
+                    raise fault from None
+                pause(0.2)
         attached = "SELECT database_name FROM duckdb_databases() WHERE readonly AND path NOTNULL"
         [[name]] = connection.execute(attached).fetchall()
         connection.execute(f"USE {self.dialect.quote(name)}")

@@ -74,9 +74,9 @@ def _abandon_result(connection: Any, *_: Any) -> None:
 class MySql(MySqlDbApi):
     streams_apart = True
 
-    def create_engine(self, url: sa.URL, **options: Any) -> sa.Engine:
+    def create_engine(self, url: sa.URL) -> sa.Engine:
         query = {"connect_timeout": str(CONNECT_SECONDS), **url.query, "charset": "utf8mb4"}
-        engine = super().create_engine(url.set(drivername="mysql+pymysql", query=query), **options)
+        engine = super().create_engine(url.set(drivername="mysql+pymysql", query=query))
         sa.event.listen(engine, "invalidate", _abandon_result)
         return engine
 

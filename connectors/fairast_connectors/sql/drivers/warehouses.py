@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import uuid
 from contextlib import closing
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -19,22 +18,22 @@ from fairast_connectors.sql.session import Batches, Described, batch_rows
 
 
 class Athena(Typed):
-    def read(self, result: sa.CursorResult[Any], schema: pa.Schema) -> Batches:
+    def batches(self, statement: Statement, schema: pa.Schema) -> Batches:
         """Only the cursor of ``awsathena+arrow://`` has Arrow."""
-        if hasattr(self.cursor, "as_arrow"):
-            yield self.cursor.as_arrow()
-        else:
-            yield from super().read(result, schema)
+        with self.result(statement) as result:
+            yield from (
+                [self.cursor.as_arrow()] if hasattr(self.cursor, "as_arrow") else self.through_python(result, schema)
+            )
 
 
 class ClickHouse(Typed):
     tag = ""
     """The comment by which the running statement can be found."""
 
-    def create_engine(self, url: sa.URL, **options: Any) -> sa.Engine:
+    def create_engine(self, url: sa.URL) -> sa.Engine:
         # clickhouse-connect is the makers' own driver, and speaks the same HTTP as clickhouse-sqlalchemy.
         is_http = url.drivername in ("clickhouse", "clickhouse+http")
-        return super().create_engine(url.set(drivername="clickhousedb") if is_http else url, **options)
+        return super().create_engine(url.set(drivername="clickhousedb") if is_http else url)
 
     def describe(self, statement: Statement) -> Described:
         described = self.execute(f"DESCRIBE ({self.source.render(statement)})")
@@ -93,23 +92,24 @@ registry.register("fairast_snowflake", __name__, SnowflakeConnector.__name__)
 
 
 class Snowflake(Typed):
-    def create_engine(self, url: sa.URL, **options: Any) -> sa.Engine:
-        return super().create_engine(url.set(drivername="fairast_snowflake"), **options)
+    def create_engine(self, url: sa.URL) -> sa.Engine:
+        return super().create_engine(url.set(drivername="fairast_snowflake"))
 
     def name_of(self, type_code: Any) -> str:
         from snowflake.connector.constants import FIELD_ID_TO_NAME
 
         return str(FIELD_ID_TO_NAME[type_code])
 
-    def read(self, result: sa.CursorResult[Any], schema: pa.Schema) -> Batches:
+    def batches(self, statement: Statement, schema: pa.Schema) -> Batches:
         from snowflake.connector import NotSupportedError
 
-        try:
-            # In nanoseconds, 9999-12-31 would overflow.
-            tables = self.cursor.fetch_arrow_batches(force_microsecond_precision=True)
-        except (NotSupportedError, AttributeError, TypeError):  # The account sends JSON, or the connector is older.
-            tables = super().read(result, schema)
-        yield from tables
+        with self.result(statement) as result:
+            try:
+                # In nanoseconds, 9999-12-31 would overflow.
+                tables = self.cursor.fetch_arrow_batches(force_microsecond_precision=True)
+            except (NotSupportedError, AttributeError, TypeError):  # The account sends JSON, or the connector is old.
+                tables = self.through_python(result, schema)
+            yield from tables
 
     def cancel(self) -> None:
         with closing(self.driver_connection.cursor()) as other:
@@ -160,10 +160,10 @@ class Databricks(Typed):
             for each, is_local in zip(described, local, strict=True)
         ]
 
-    def read(self, result: sa.CursorResult[Any], schema: pa.Schema) -> Batches:
-        fetch = partial(self.cursor.fetchmany_arrow, batch_rows(len(schema)))
-        while len(rows := fetch()):
-            yield rows
+    def batches(self, statement: Statement, schema: pa.Schema) -> Batches:
+        with self.result(statement):
+            while len(rows := self.cursor.fetchmany_arrow(batch_rows(len(schema)))):
+                yield rows
 
 
 class SqlServer(DbApi):
