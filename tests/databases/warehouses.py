@@ -82,6 +82,7 @@ class Trino(Server):
         if super()._ready():
             with suppress(Exception):
                 return self.execute("CREATE TABLE IF NOT EXISTS ready AS SELECT 1 AS n", "SELECT count(*) FROM ready")
+        return False
 
     def connect(self):
         from trino import dbapi

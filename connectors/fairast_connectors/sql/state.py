@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
@@ -86,12 +87,11 @@ class State:
             holds = bool(source.table and session.ask(source.about(holds))[0][0])
         self._in_transaction = holds and session.in_transaction
         if dialect.moment and source.table:
-            try:
+            with suppress(Refused, Denied):  # Views and plain files have no past.
                 moment = int(session.ask(source.about(dialect.moment))[0][0])
-                session.ask(replace(source, moment=moment).rows().with_only_columns(sa.literal_column("1")).limit(0))
-                self._moment = moment
-            except (Refused, Denied):  # Views and plain files have no past.
-                session.recover()
+                # Trino accepts the clause for a view and ignores it, which a moment before any table gives away.
+                if _can_travel(session, moment) and not _can_travel(session, -1):
+                    self._moment = moment
 
     @cached_property
     def can_draw(self) -> bool:
@@ -109,3 +109,12 @@ class State:
     def close(self) -> None:
         self._closed = True
         self.release()
+
+
+def _can_travel(session: Session, moment: int) -> bool:
+    rows = replace(session.source, moment=moment).rows()
+    try:
+        session.ask(rows.with_only_columns(sa.literal_column("1")).limit(0))
+    except (Refused, Denied):
+        return False
+    return True
