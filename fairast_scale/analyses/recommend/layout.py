@@ -57,8 +57,11 @@ def _decision(result: Json) -> list[str]:
     as_good = is_near_miss(result, baseline) and (baseline["distance"] or 0) <= (best["distance"] or 0)
     sound = not result["incumbent"] and not baseline.get("gap_with_small_groups")
     if sound and (baseline["within_tolerance"] or as_good):
-        sure = baseline["within_tolerance"] and baseline.get("verdict") in (None, WITHIN_LIMIT)
-        lead = "No mitigation is needed" if sure else "The test rows are too few to tell whether mitigation is needed"
+        lead = "The test rows are too few to tell whether mitigation is needed"
+        if baseline["within_tolerance"]:
+            sure = baseline.get("verdict") in (None, WITHIN_LIMIT)
+            doubt = "" if sure else ", though the test rows are too few to rule out one past the tolerance"
+            lead = f"No mitigation is needed for the measured gap of {gap(result, baseline)}{doubt}"
         lead += f". If it is wanted: {title_of(best)}."
     elif best["within_tolerance"] or is_near_miss(result, best):
         lead = f"Recommended: {title_of(best)}."
