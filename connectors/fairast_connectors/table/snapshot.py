@@ -63,7 +63,7 @@ class Snapshot:
 
         Each of ``each`` holds one extra argument for every part, which may be a task.
         """
-        call = _Call(function, tuple(dict.fromkeys(columns)), settings)
+        call = _PartCall(function, tuple(dict.fromkeys(columns)), settings)
         return [
             task(call, part, *extras) if isinstance(part, Delayed) else task(call, None, *extras, reader=part)
             for part, *extras in zip(self.parts, *each, strict=True)
@@ -122,7 +122,7 @@ def _take_plain(columns: Sequence[str], part: Part, positions: Any, n_rows: int)
     return with_plain_text(take_from(part, columns, positions, n_rows))
 
 
-class _Call:
+class _PartCall:
     def __init__(self, function: Callable[..., Any], columns: tuple[str, ...], settings: dict[str, Any]) -> None:
         self.__name__ = function.__name__
         self.function, self.columns, self.settings = function, columns, settings

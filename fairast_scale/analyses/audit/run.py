@@ -23,7 +23,7 @@ from fairast_scale.analyses.audit.scores import Scores
 from fairast_scale.analyses.audit.search.run import LEAST_ROWS, SearchSample, search
 from fairast_scale.analyses.audit.tables import judge_table
 from fairast_scale.analyses.audit.topic import Topic, Untested
-from fairast_scale.analyses.drivers.shares import Drivers, Population
+from fairast_scale.analyses.drivers.shares import Drivers, ExplainedRows
 from fairast_scale.schema.groups import Groups
 from fairast_scale.schema.spec import Spec
 from fairast_scale.stats.verdicts import DISPARITY, overall
@@ -45,7 +45,7 @@ def _audit(data: AuditData) -> Audit:
     topics, fields = _of_amounts(data, data.amounts) if data.amounts else _of_decisions(data)
     if options.control:
         # SciPy's linear algebra takes longer to import than a small audit takes to run.
-        from fairast_scale.analyses.audit.controls.run import LikeForLike
+        from fairast_scale.analyses.audit.like_for_like import LikeForLike
 
         like_for_like = LikeForLike(data)
         topics.append(like_for_like.topics)
@@ -138,9 +138,9 @@ def _drivers(data: AuditData, sample: SearchSample | None) -> Drivers | None:
     """Explain a user's model, or else a surrogate of a score. Each import loads a model's library."""
     counts, options = data.counts, data.options
 
-    def people(weight: str | None) -> Population:
+    def people(weight: str | None) -> ExplainedRows:
         groups, of_cell = Groups.of(counts.cells, data.spec.protected)
-        return Population(
+        return ExplainedRows(
             data.spec, groups, np.bincount(of_cell, counts.cells.rows).astype(np.int64), counts.label, weight
         )
 

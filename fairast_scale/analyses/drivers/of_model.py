@@ -11,7 +11,7 @@ from fairast_connectors.runtime.tasks import compute, task
 from fairast_connectors.table import Snapshot
 from fairast_scale.aggregate.aggregation import Fold, aggregate
 from fairast_scale.aggregate.sample import BottomK, draw_by_content
-from fairast_scale.analyses.drivers.shares import Drivers, Explained, Population, rows_each
+from fairast_scale.analyses.drivers.shares import Drivers, Explained, ExplainedRows, rows_each
 from fairast_scale.arrays import Floats, divide
 from fairast_scale.model.scored import ScoredTable
 from fairast_scale.model.user.base import UserModel
@@ -21,7 +21,7 @@ _MOST_TASKS = 8
 _TASK_ROWS = 500
 
 
-def explain_model(table: ScoredTable, snapshot: Snapshot, people: Population, seed: int) -> Drivers:
+def explain_model(table: ScoredTable, snapshot: Snapshot, people: ExplainedRows, seed: int) -> Drivers:
     model, spec = table.model, people.spec
     roles = [*people.groups.columns, spec.id, people.label.column if people.label else None, people.weight]
     columns = list(dict.fromkeys([*model.columns, *filter(None, roles)]))
@@ -44,7 +44,7 @@ def explain_model(table: ScoredTable, snapshot: Snapshot, people: Population, se
     return Drivers(sample, people.groups, about, totals)
 
 
-def _sum_raw(rows: pa.Table, model: UserModel, score: str, people: Population) -> Floats:
+def _sum_raw(rows: pa.Table, model: UserModel, score: str, people: ExplainedRows) -> Floats:
     group, weight = people.strata(rows), people.weights(rows)
     amounts = np.column_stack([weight, weight * model.raw_from(rows[score].to_numpy(), rows)])
     return sum_by(group + 1, amounts, len(people.groups) + 1)[1:]

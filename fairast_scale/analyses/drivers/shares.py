@@ -23,7 +23,7 @@ LEAST_ROWS = 2
 
 
 @dataclass(frozen=True)
-class Population:
+class ExplainedRows:
     """The rows that an audit compares, and what it knows of each."""
 
     spec: Spec

@@ -14,7 +14,7 @@ import pyarrow as pa
 from fairast_scale.aggregate.sample import rank_within
 from fairast_scale.algorithms.lightgbm_api import Booster, Dataset
 from fairast_scale.algorithms.newton import sigmoid
-from fairast_scale.analyses.drivers.shares import UNEXPLAINED, Drivers, Explained, Population, rows_each
+from fairast_scale.analyses.drivers.shares import UNEXPLAINED, Drivers, Explained, ExplainedRows, rows_each
 from fairast_scale.arrays import Codes, Flags, Floats, divide
 from fairast_scale.schema.features import Feature
 from fairast_scale.schema.values import factorize, numbers, tokens
@@ -29,7 +29,7 @@ _PRIOR_ROWS = 10
 """How strongly a rare category's mean score is drawn towards everyone's."""
 
 
-def explain_score(rows: pa.Table, score: str, features: Sequence[Feature], people: Population) -> Drivers | None:
+def explain_score(rows: pa.Table, score: str, features: Sequence[Feature], people: ExplainedRows) -> Drivers | None:
     """``rows`` are an even sample of the table."""
     scores, group = numbers(rows, score, tokens(people.spec.missing_in(score))), people.strata(rows)
     usable = np.flatnonzero(np.isfinite(scores) & (group >= 0))

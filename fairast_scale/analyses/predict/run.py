@@ -52,7 +52,7 @@ class Prediction(Result):
 
 
 @dataclass(frozen=True)
-class _Summary:
+class _Tallies:
     rows: int
     favorable: int
     stand_ins: StandIns
@@ -71,12 +71,12 @@ def write_decisions(model: Model, table: Table, output: str, options: PredictOpt
     passed = PassedColumns.all_of(table, output) if kept == list(table.columns) else PassedColumns.of(table, kept)
     columns = list(dict.fromkeys([*passed.stored.values(), *needed]))
 
-    def check(summaries: list[_Summary]) -> None:
+    def check(summaries: list[_Tallies]) -> None:
         StandIns.total(each.stand_ins for each in summaries).check(
             model.encoder, model.groups.columns, options.allow_shift
         )
 
-    def write(snapshot: Snapshot) -> list[_Summary]:
+    def write(snapshot: Snapshot) -> list[_Tallies]:
         earlier = model.count_identical(snapshot, needed)
         settings = {"model": model, "passed": passed.for_output(table, snapshot, output), "wanted": options}
         return write_table(snapshot, _decide_part, columns, output, earlier, source=table, check=check, **settings)
@@ -131,7 +131,7 @@ def _notes(model: Model, table: Table, rows: int, has_stand_ins: bool) -> list[s
 
 def _decide_part(
     rows: pa.Table, earlier: Any, model: Model, passed: PassedColumns, wanted: PredictOptions
-) -> tuple[pa.Table, _Summary]:
+) -> tuple[pa.Table, _Tallies]:
     decided = model.decide_part(rows, earlier)
     written = passed.read(rows).append_column(DECISION, _spell(model.labels, decided.favorable.view(np.int8)))
     if wanted.scores:
@@ -143,7 +143,7 @@ def _decide_part(
     for rank, codes in enumerate(reasons, 1):
         written = written.append_column(REASON.format(rank), _spell(model.columns, pa.array(codes, mask=codes < 0)))
     first_reasons = np.bincount(reasons[:1].ravel() + 1, minlength=len(model.columns) + 1)[1:]
-    return written, _Summary(len(rows), int(decided.favorable.sum()), decided.stand_ins, first_reasons)
+    return written, _Tallies(len(rows), int(decided.favorable.sum()), decided.stand_ins, first_reasons)
 
 
 def _spell(values: Sequence[Any], codes: Any) -> pa.Array:

@@ -8,9 +8,9 @@ from fairast_scale.analyses.audit.controls.adjusted import AdjustedAmounts, Adju
 from fairast_scale.analyses.audit.controls.columns import resolve
 from fairast_scale.analyses.audit.controls.design import Design
 from fairast_scale.analyses.audit.controls.fits import TableFit, describe, fit_tables
-from fairast_scale.analyses.audit.controls.outliers import write_outliers
 from fairast_scale.analyses.audit.data import AuditData
 from fairast_scale.analyses.audit.grouping import Grouping
+from fairast_scale.analyses.audit.outliers import write_outliers
 from fairast_scale.analyses.audit.topic import Topic
 
 
