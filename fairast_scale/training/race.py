@@ -50,7 +50,7 @@ class Race:
         if len(self.order) <= 2:
             return
         pooling = study.config.pooling
-        smallest = pooling.compared(pooling.merge(summary.counts[..., None] * 1.0)).sum(axis=(1, 2)).min()
+        smallest = pooling.compared(pooling.merge(summary.counts[..., None].astype(float))).sum(axis=(1, 2)).min()
         least = min(max(for_label, _ROWS_OF_SMALLEST_GROUP * summary.rows_used / smallest), _MOST_NEEDED_ROWS)
         rounds = self.protocol.rounds(study.inspection.rows, least, _SAMPLE_CELLS / study.data.width)
         for number, sizes in enumerate(rounds, start=1):

@@ -169,7 +169,8 @@ def _frontier(result: Json) -> list[Section]:
         return all(model[key] == best[key] for key in ("algorithm", "distance", "utility"))
 
     def place(model: Json) -> Point:
-        name = {"incumbent": "today", "baseline": "no mitigation"}.get(model["algorithm"], model["algorithm"])
+        code: str = model["algorithm"]
+        name = {"incumbent": "today", "baseline": "no mitigation"}.get(code, code)
         name = "cut-off for each group" if model is result.get("reference") else name
         return point(name if is_best(model) else _label(model, name), model, is_best(model))
 
