@@ -78,7 +78,7 @@ def test_a_worker_killed_in_each_phase_changes_nothing(tmp_path):
 
         with tasks.reporting(sabotage):
             assert everything() == undisturbed
-    assert {"Profiling", "Splitting", "Racing, round 1", "Final test"} <= set(killed)
+    assert {"Profiling", "Splitting", "Trying candidates, round 1", "Final test"} <= set(killed)
 
 
 def test_two_users_on_one_cluster_do_not_disturb_each_other(cluster, source):
