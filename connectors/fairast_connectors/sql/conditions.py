@@ -55,7 +55,7 @@ class OneOf:
     values: Sequence[Any]
 
     def sql(self, column: Column, dialect: Dialect) -> Expression:
-        tests = [column.value.is_(None)] if None in self.values else []
+        tests: list[Expression] = [column.value.is_(None)] if None in self.values else []
         present = [each for each in self.values if each is not None]
         if any(isinstance(each, float) and not math.isfinite(each) for each in present):
             tests += [column.value == literal(each, dialect) for each in present]

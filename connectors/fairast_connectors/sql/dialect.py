@@ -159,5 +159,5 @@ class Dialect:
 @cache
 def _compiler(name: str) -> sa.Dialect:
     """Under the `named` parameter style, SQLAlchemy leaves percent signs alone."""
-    kind = DefaultDialect if name == "default" else sa.make_url(f"{name}://").get_dialect()
+    kind: Callable[..., sa.Dialect] = DefaultDialect if name == "default" else sa.make_url(f"{name}://").get_dialect()
     return kind(paramstyle="named")

@@ -35,7 +35,7 @@ class Filled(Expression):
 
     inherit_cache = False
 
-    def __init__(self, template: str, *arguments: sa.ClauseElement) -> None:
+    def __init__(self, template: str, *arguments: Expression | Verbatim) -> None:
         self.template, self.arguments = template, arguments
 
 

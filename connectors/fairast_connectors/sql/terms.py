@@ -129,7 +129,9 @@ class Terms:
         else:
             # Each kind of missing value is a cell of its own.
             keys = {key: sa.case((usable, found)), ("odd", number): sa.case((usable, sa.null()), else_=cell)}
-        return [computed(self._define(COMBINED, subject, partial(keys.get, subject)), DOUBLE) for subject in keys]
+        return [
+            computed(self._define(COMBINED, subject, partial(keys.__getitem__, subject)), DOUBLE) for subject in keys
+        ]
 
     def _value(self, name: str) -> Column:
         column = self.columns[name]
@@ -199,7 +201,9 @@ class Terms:
     def _usable(self, number: Number) -> Expression | None:
         """Return the test that a cell is not missing, or None if only NULL is."""
         kind, value = self.columns[number.column].type, self._double(number.column)
-        tests = [Filled(self.dialect.finite, value)] if self.dialect.finite and pa.types.is_floating(kind) else []
+        tests: list[Expression] = []
+        if self.dialect.finite and pa.types.is_floating(kind):
+            tests.append(Filled(self.dialect.finite, value))
         tests += [value != double(code) for code in _codes(number.missing, kind)]
         tests += [value > double(0)] if number.log else []
         return _joined(tests, " AND ") if tests else None

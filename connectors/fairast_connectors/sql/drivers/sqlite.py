@@ -17,7 +17,7 @@ from fairast_connectors.sql.address import Address
 from fairast_connectors.sql.columns import Column
 from fairast_connectors.sql.dialect import BOOLEAN, DATE, DOUBLE, INSTANT, INTEGER, TEXT, TIMESTAMP, Reading
 from fairast_connectors.sql.drivers.dbapi import to_batch
-from fairast_connectors.sql.expressions import Expression, Filled, Statement
+from fairast_connectors.sql.expressions import Expression, Filled, Statement, selecting
 from fairast_connectors.sql.session import Batches, Described, Session, batch_rows
 
 _DECLARED = {
@@ -100,7 +100,7 @@ class Sqlite(Session):
         found: list[bool] = []
         for start in range(0, len(tests), 1_000):
             counts = [sa.func.count().filter(test) for test in tests[start : start + 1_000]]
-            found += map(bool, self.execute(self.source.rows().with_only_columns(*counts))[0])
+            found += map(bool, self.execute(selecting(self.source.rows(), counts))[0])
         return found
 
     def settle(self, columns: Sequence[Column]) -> Sequence[Column]:
