@@ -71,14 +71,14 @@ SLOW = {
     "postgresql": "SELECT 1 AS n FROM pg_sleep(600) AS endless",
     "mysql": _JOIN,
     "trino": _JOIN,
-    "clickhousedb": "SELECT sum(sipHash64(number)) AS n FROM numbers(1e15) AS endless",
-    "duckdb": "SELECT sum(hash(range)) AS n FROM range(1000000000000000) AS endless",
 }
 
 
 def slow_query(database):
     """Return a query that takes for ever to give its rows, but not to give none."""
     database.load("guarded", LOANS)
+    if database.url.startswith("clickhouse"):  # It works out a scalar subquery just to name the columns.
+        return "SELECT 'F' AS sex, toString(sum(sipHash64(number))) AS repaid FROM numbers(1e12) AS endless"
     slow = SLOW[database.url.partition(":")[0]]
     return f"SELECT sex, repaid FROM guarded WHERE age + ({slow}) > 0"
 

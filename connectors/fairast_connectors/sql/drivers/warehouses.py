@@ -36,17 +36,21 @@ class ClickHouse(Typed):
         return super().create_engine(url.set(drivername="clickhousedb") if is_http else url)
 
     def describe(self, statement: Statement) -> Described:
-        described = self.execute(f"DESCRIBE ({self.source.render(statement)})")
+        # Even this works out a query's scalar subqueries.
+        described = self.execute(self._tagged(f"DESCRIBE ({self.source.render(statement)})"))
         return [(name, _unwrapped(declared)) for name, declared, *_ in described]
 
     def batches(self, statement: Statement, schema: pa.Schema) -> Batches:
-        self.tag = f"/* fairast {uuid.uuid4().hex} */"
-        tagged = f"{self.tag} {self.source.render(statement)}"
+        tagged = self._tagged(self.source.render(statement))
         if hasattr(self.driver_connection, "client"):
             with self.driver_connection.client.query_arrow_stream(tagged) as stream:
                 yield from stream
         else:
             yield from super().batches(tagged, schema)
+
+    def _tagged(self, sql: str) -> str:
+        self.tag = f"/* fairast {uuid.uuid4().hex} */"
+        return f"{self.tag} {sql}"
 
     def cancel(self) -> None:
         if self.tag:
