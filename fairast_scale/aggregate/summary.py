@@ -21,7 +21,7 @@ from fairast_scale.schema.spec import Spec
 @dataclass(frozen=True)
 class LabelSummary:
     spec: Spec
-    census: TableStats
+    stats: TableStats
     roles: Roles
     label: Outcome
     groups: Groups
@@ -49,8 +49,8 @@ class LabelSummary:
         if spec.label is None:
             raise InputError("Name the outcome column with --label, and its favourable value with --favorable.")
         count_by = [*spec.protected, spec.label, *([decision] if decision else [])]
-        census = summarise_table(snapshot, spec, snapshot.schema.names, count_by, exact, at_source=at_source)
-        cells = census.cells
+        stats = summarise_table(snapshot, spec, snapshot.schema.names, count_by, exact, at_source=at_source)
+        cells = stats.cells
         levels, codes = cells.column(spec.label)
         label = Outcome.of_label(levels, spec)
         groups, group = Groups.of(cells, spec.protected)
@@ -58,10 +58,10 @@ class LabelSummary:
         counts = np.zeros((len(groups), 2), np.int64)
         np.add.at(counts, (group[meaning >= 0], meaning[meaning >= 0]), cells.rows[meaning >= 0])
         sides, chosen = groups.sides(spec, counts.sum(axis=1), counts[:, 1])
-        roles = Roles.assign(table, spec, census.columns, census.rows, {decision: "decision", score: "score"})
+        roles = Roles.assign(table, spec, stats.columns, stats.rows, {decision: "decision", score: "score"})
         excluded = label.exclusions(codes, cells.rows, "label")
-        notes = [*table.notes, *census.notes, *cells.notes, *roles.notes, *chosen]
-        return cls(spec, census, roles, label, groups, counts, sides, excluded, notes)
+        notes = [*table.notes, *stats.notes, *cells.notes, *roles.notes, *chosen]
+        return cls(spec, stats, roles, label, groups, counts, sides, excluded, notes)
 
     def keeping(self, counts: Codes, reason: str) -> LabelSummary:
         """Return the summary of fewer rows, the others being excluded for ``reason``."""
@@ -93,4 +93,4 @@ class LabelSummary:
     def cartesian_size(self) -> int:
         """The product of the unique counts of the features, the protected columns and the label."""
         counted = {each.column: len(each.values) for each in (*self.groups.levels, self.label.levels)}
-        return prod(counted.values()) * prod(self.census.columns[column].unique for column in self.roles.features)
+        return prod(counted.values()) * prod(self.stats.columns[column].unique for column in self.roles.features)

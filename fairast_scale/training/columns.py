@@ -34,13 +34,13 @@ class TrainingColumns:
         cls, summary: LabelSummary, options: StudyOptions, protocol: TrainingProtocol, needs_features: bool
     ) -> TrainingColumns:
         def feature(name: str, raw: bool = False) -> Feature:
-            reader, facts = LevelReader.of(name, summary.spec), summary.census.columns[name]
+            reader, facts = LevelReader.of(name, summary.spec), summary.stats.columns[name]
             if raw:
                 return Feature(replace(reader, bins=()), facts.numeric)
             return Feature(reader, summary.roles.kinds[name] == NUMERICAL, facts.numeric and not reader.bins)
 
         score = options.score if options.using is None else RAW_SCORE
-        if score is not None and not summary.census.columns[score].numeric:
+        if score is not None and not summary.stats.columns[score].numeric:
             raise InputError(f"--score {score} must hold numbers. For decisions already made, use --decision.")
         names = [name for name in summary.roles.features if name != score and needs_features]
         if not names and score is None:
@@ -70,7 +70,7 @@ class TrainingColumns:
     def width(self, summary: LabelSummary, protocol: TrainingProtocol) -> int:
         """Return the most encoded columns that the features can take."""
         features = [*self.wanted, *self.scores]
-        most, facts = protocol.columns_a_category(features), [summary.census.columns[each.name] for each in features]
+        most, facts = protocol.columns_a_category(features), [summary.stats.columns[each.name] for each in features]
         levels = [1 if each.numerical else min(most, fact.unique) for each, fact in zip(features, facts, strict=True)]
         return sum(levels) + sum(fact.missing > 0 for fact in facts)
 
@@ -81,7 +81,7 @@ def usable_rows(
     """Exclude and count the rows with no finite score, and with ``complete`` those that lack a feature."""
 
     def gappy(features: Sequence[Feature]) -> list[Feature]:
-        return [each for each in features if summary.census.columns[each.name].missing]
+        return [each for each in features if summary.stats.columns[each.name].missing]
 
     steps = {
         "missing score": gappy(columns.scores),

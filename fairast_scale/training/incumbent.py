@@ -22,13 +22,13 @@ EVEN_WITHIN = 0.05
 
 
 def incumbent_rule(summary: LabelSummary, options: StudyOptions) -> Outcome | ScoreRule | None:
-    spec, cells = summary.spec, summary.census.cells
+    spec, cells = summary.spec, summary.stats.cells
     if options.decision is not None:
         (levels, codes), labels = (
             cells.column(options.decision),
             summary.label.of_codes(cells.column(summary.label.column)[1]),
         )
-        decision = Outcome.of_decision(levels, spec, sum(levels.rows) < summary.census.rows)
+        decision = Outcome.of_decision(levels, spec, sum(levels.rows) < summary.stats.rows)
         both = (labels >= 0) & (decision.of_codes(codes) >= 0)
         counts = np.bincount((2 * labels + decision.of_codes(codes))[both], cells.rows[both], 4).reshape(2, 2)
         check_decision_direction(decision, counts, spec)

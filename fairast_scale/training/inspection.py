@@ -95,7 +95,7 @@ def _check_score(pool: LabelledRows, name: str, summary: LabelSummary, options: 
     scores = pool.features[name].to_numpy()
     if options.score is not None:
         # The scale of a user's model is its chance, not the log-odds that were read.
-        facts, some = summary.census.columns[options.score], scores[:INSPECTED_ROWS] if name == options.score else ()
+        facts, some = summary.stats.columns[options.score], scores[:INSPECTED_ROWS] if name == options.score else ()
         check_scores(options.score, [facts.low, facts.high, *some], summary.spec, options.cutoff)
         area = auc(-scores if options.lower_is_better else scores, pool.y)
         check_score_direction(options.score, area, min(pool.y.sum(), (~pool.y).sum()), options.lower_is_better)

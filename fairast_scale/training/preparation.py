@@ -87,7 +87,7 @@ def _prepare(
     pooling, notes = GroupPooling.plan(summary, options.measure, protocol.compares_sides)
 
     coverage, sizes = None, summary.counts
-    if reader.incumbent is not None and summary.rows_used < summary.census.rows:
+    if reader.incumbent is not None and summary.rows_used < summary.stats.rows:
         coverage = Coverage.count(snapshot, reader)
         # Approval rates need no label, so a model that is meant for use is held to parity among all who apply.
         for_use = protocol.for_deployment and isinstance(options, TrainingOptions)
@@ -128,7 +128,7 @@ def _inspect(
 
 def _dates(data: SplitTable, summary: LabelSummary, numerical: Sequence[str]) -> list[str]:
     """Return the columns that hold dates, of those whose range could be that of birth dates."""
-    stats, schema = summary.census.columns, data.snapshot.schema
+    stats, schema = summary.stats.columns, data.snapshot.schema
     suspects = [name for name in numerical if could_be_birth_dates(stats[name].low, stats[name].high)]
     if any(is_text(schema.field(name).type) for name in suspects):
         schema = data.table.types(suspects)

@@ -40,14 +40,14 @@ def _content(rows: pa.Table) -> Keys:
 
 def plan_keys(table: Table, snapshot: Snapshot, summary: LabelSummary) -> tuple[RowKeys, list[Any]]:
     """Key on the identifier; else on the position, where that is stable; else on content and occurrence number."""
-    census = summary.census
+    stats = summary.stats
     for column in summary.roles.identifiers:
-        facts = census.columns[column]
+        facts = stats.columns[column]
         if column not in table.index_columns:
-            if census.rows - facts.missing > facts.spellings * min(MAX_ROWS_PER_IDENTIFIER, max(census.rows / 10, 2)):
+            if stats.rows - facts.missing > facts.spellings * min(MAX_ROWS_PER_IDENTIFIER, max(stats.rows / 10, 2)):
                 raise InputError(f"--id {column} has only {facts.spellings:,} values, too few to identify people.")
-            repeats = facts.spellings < census.rows or not census.exact
-            return RowKeys(column, repeats), [None] * len(census.part_rows)
+            repeats = facts.spellings < stats.rows or not stats.exact
+            return RowKeys(column, repeats), [None] * len(stats.part_rows)
     if table.ordered:
-        return RowKeys(None, False), np.cumsum([0, *census.part_rows[:-1]]).tolist()
+        return RowKeys(None, False), np.cumsum([0, *stats.part_rows[:-1]]).tolist()
     return RowKeys(None, False), count_earlier(snapshot, snapshot.schema.names, _content)

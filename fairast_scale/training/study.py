@@ -97,7 +97,7 @@ class Study:
             settings[name] = [getattr(getattr(each, "card", None), "code", each) for each in settings[name]]
         return {
             "source": self.data.table.name,
-            "rows": summary.census.rows,
+            "rows": summary.stats.rows,
             "rows_used": summary.rows_used,
             "excluded": summary.excluded,
             "notes": tuple(summary.notes),

@@ -70,7 +70,7 @@ def profile_table(table: Table, spec: Spec) -> Profile:
     )
     return Profile(
         source=table.name,
-        rows=summary.census.rows,
+        rows=summary.stats.rows,
         rows_used=summary.rows_used,
         excluded=summary.excluded,
         notes=tuple(summary.notes),
@@ -80,7 +80,7 @@ def profile_table(table: Table, spec: Spec) -> Profile:
         base_rates={name: summary.base_rate(side) for side, name in _SIDES.items()},
         worst_group=_worst_group(summary),
         cartesian_size=min(summary.cartesian_size, _LARGEST_SIZE),
-        columns={name: _column(summary, name) for name in summary.census.columns},
+        columns={name: _column(summary, name) for name in summary.stats.columns},
         groups=group_profiles(summary),
         features=tuple(summary.roles.features),
         left_out=summary.roles.left_out,
@@ -102,11 +102,11 @@ def group_profiles(summary: LabelSummary) -> tuple[GroupProfile, ...]:
 
 
 def _column(summary: LabelSummary, name: str) -> ColumnProfile:
-    facts, kind = summary.census.columns[name], summary.roles.kinds[name]
+    facts, kind = summary.stats.columns[name], summary.roles.kinds[name]
     unique, missing = facts.spellings if kind == IDENTIFIER else facts.unique, facts.missing
-    for levels in summary.census.cells.levels:
+    for levels in summary.stats.cells.levels:
         if levels.column == name and not levels.reader.bins:
-            unique, missing = len(levels.values), summary.census.rows - sum(levels.rows)
+            unique, missing = len(levels.values), summary.stats.rows - sum(levels.rows)
     return ColumnProfile(kind=kind, unique=unique, missing=missing)
 
 
