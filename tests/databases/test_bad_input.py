@@ -106,7 +106,7 @@ def test_an_unreadable_url_is_not_repeated(url):
 @pytest.mark.parametrize(
     ("scheme", "module", "package"),
     [
-        ("snowflake", "snowflake.connector", "snowflake-connector-python"),
+        ("snowflake", "snowflake.connector", "'snowflake-connector-python<5'"),
         ("trino", "trino.sqlalchemy.dialect", "'trino[sqlalchemy]'"),
         ("clickhouse", "clickhouse_connect.cc_sqlalchemy.dialect", "clickhouse-connect"),
         ("databricks", "databricks.sqlalchemy", "databricks-sqlalchemy"),

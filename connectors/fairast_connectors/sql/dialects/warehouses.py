@@ -111,7 +111,7 @@ CLICKHOUSE = Dialect(
 
 SNOWFLAKE = Dialect(
     name="Snowflake",
-    package="snowflake-connector-python",
+    package="'snowflake-connector-python<5'",
     session=f"{DRIVERS}.warehouses:Snowflake",
     sqlglot="snowflake",
     folds_to_upper=True,
