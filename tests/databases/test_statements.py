@@ -19,7 +19,7 @@ from fairast_connectors.sql.conditions import OneOf, Window
 from fairast_connectors.sql.dialect import BOOLEAN, DATE, DOUBLE, INSTANT, TEXT, TIMESTAMP, Reading
 from fairast_connectors.sql.dialects import BUILT_IN, dialect_of
 from fairast_connectors.sql.expressions import selecting
-from fairast_connectors.sql.grouping import Grouping
+from fairast_connectors.sql.grouping import GroupedSelect
 from fairast_connectors.sql.source import Source
 
 DIALECTS = {each.name: each for each in BUILT_IN.values()}
@@ -68,12 +68,12 @@ def statements(source):
     yield selecting(rows, [each.value for each in columns.values()]).limit(0)
     if dialect.hash:
         every = list(columns.values())
-        grouping = Grouping(QUERIES, columns, dialect, checksums=[tuple(columns)])
+        grouping = GroupedSelect(QUERIES, columns, dialect, checksums=[tuple(columns)])
         yield grouping.statement(rows).limit(9)
         yield grouping.forecast(rows.limit(9))
         if dialect.grouping_sets:
-            yield Grouping(QUERIES, columns, dialect, apart=True).statement(rows)
-        yield Grouping([GroupBy(())], columns, dialect, described=["score", "hired", "day"]).statement(rows)
+            yield GroupedSelect(QUERIES, columns, dialect, apart=True).statement(rows)
+        yield GroupedSelect([GroupBy(())], columns, dialect, described=["score", "hired", "day"]).statement(rows)
         yield selecting(rows.where(sampling.draw(every, dialect, 1) < sampling.threshold(0.1)), [every[0].value])
         yield sampling.thinning(rows, every, dialect, 0.1, 1)
 

@@ -19,7 +19,7 @@ from fairast_connectors.sql.terms import Declined, Terms
 from fairast_connectors.table import ColumnTotals
 
 
-class Grouping:
+class GroupedSelect:
     """The queries, which have the same ``where``, as one statement.
 
     By default it groups by all of their keys at once, and each query's cells are added up from those. That works on

@@ -15,7 +15,7 @@ from fairast_connectors.sql.dialect import INTEGER
 from fairast_connectors.sql.dry_run import DryRunOver, is_dry_run, record
 from fairast_connectors.sql.expressions import Expression, Select, selecting, spelled
 from fairast_connectors.sql.faults import TableChanged
-from fairast_connectors.sql.grouping import Grouping
+from fairast_connectors.sql.grouping import GroupedSelect
 from fairast_connectors.sql.state import State
 from fairast_connectors.sql.terms import Declined
 from fairast_connectors.table import ColumnTotals
@@ -37,7 +37,7 @@ class Pushdown:
         self.state, self.conditions, self.columns = state, conditions, columns
         self.dialect = state.database.dialect
         self.fingerprint: dict[tuple[str, ...], int] = {}
-        """What the answers so far were taken from: see `Grouping.fingerprint`."""
+        """What the answers so far were taken from: see `GroupedSelect.fingerprint`."""
         self._checked: tuple[str, ...] = ()
         self._known_few: set[Key] = set()
 
@@ -65,7 +65,7 @@ class Pushdown:
 
     def _overflow(self, query: GroupBy) -> Totals | None:
         """Answer a query with a limit from the first rows, if they already have that many cells."""
-        grouping = Grouping([query], self.columns, self.dialect)
+        grouping = GroupedSelect([query], self.columns, self.dialect)
         statement = grouping.statement(self.rows.limit(PROBE_ROWS)).limit(query.limit)
         cells = self.fetch("Are there many values among the first rows?", statement, grouping.columns)
         return grouping.answers(cells)[0] if len(cells) == query.limit else None
@@ -89,7 +89,7 @@ class Pushdown:
         grouping, cells = self._scan([GroupBy(())], described=names)
         return grouping.descriptions(cells)
 
-    def _scan(self, queries: Sequence[GroupBy], **options: Any) -> tuple[Grouping, pa.Table]:
+    def _scan(self, queries: Sequence[GroupBy], **options: Any) -> tuple[GroupedSelect, pa.Table]:
         """Run one statement, and make sure that it saw the same rows as those before it.
 
         Unless the engine holds a state, the statement also adds up the rows' hashes: over the columns that were
@@ -112,15 +112,15 @@ class Pushdown:
             self._verify()
         return grouping, cells
 
-    def group(self, queries: Sequence[GroupBy], **options: Any) -> tuple[Grouping, pa.Table]:
+    def group(self, queries: Sequence[GroupBy], **options: Any) -> tuple[GroupedSelect, pa.Table]:
         """Scan once. There may be one cell more than `MAX_GROUPS`."""
-        grouping = Grouping(queries, self.columns, self.dialect, **options)
+        grouping = GroupedSelect(queries, self.columns, self.dialect, **options)
         if len(queries) > 1 or not queries[0].limit:
             self.check_forecast(grouping, self.rows)
         statement = grouping.statement(self.rows).limit(MAX_GROUPS + 1)
         return grouping, self.fetch("Count and add up.", statement, grouping.columns)
 
-    def check_forecast(self, grouping: Grouping, rows: Select) -> None:
+    def check_forecast(self, grouping: GroupedSelect, rows: Select) -> None:
         """Spare the database a GROUP BY whose result would be too large to use."""
         unknown = {key for key in grouping.keys if isinstance(key, Value | Period)} - self._known_few
         # A query may do all its work before its first row, so it is not run a second time just for a forecast.

@@ -22,7 +22,7 @@ from fairast_connectors.sql.conditions import OneOf
 from fairast_connectors.sql.dry_run import DryRunOver, is_dry_run
 from fairast_connectors.sql.expressions import Expression, Select, selecting
 from fairast_connectors.sql.faults import RowsNeeded
-from fairast_connectors.sql.grouping import Grouping
+from fairast_connectors.sql.grouping import GroupedSelect
 from fairast_connectors.sql.pushdown import MAX_GROUPS, Pushdown
 from fairast_connectors.sql.snapshot import DatabaseSnapshot
 from fairast_connectors.sql.state import State
@@ -131,11 +131,11 @@ class _SlicePushdown(Pushdown):
         self.slices.n_unverified += any(query.where for query in queries)
         return super().aggregate(queries)
 
-    def group(self, queries: Sequence[GroupBy], **options: Any) -> tuple[Grouping, pa.Table]:
+    def group(self, queries: Sequence[GroupBy], **options: Any) -> tuple[GroupedSelect, pa.Table]:
         """Ask for all slices at once, unless the queries may have been built from this slice's own answers."""
         slices = self.slices
         columns = {**self.columns, slices.column: slices.key}
-        grouping = Grouping(queries, columns, self.dialect, also_by=slices.column, **options)
+        grouping = GroupedSelect(queries, columns, self.dialect, also_by=slices.column, **options)
         statement = grouping.statement(slices.rows).limit(MAX_GROUPS + 1)
         # A check for changes is only good for what came before it.
         is_check = list(queries) == [GroupBy(())] and "described" not in options
