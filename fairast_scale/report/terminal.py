@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import sys
 
 from rich import box
 from rich.cells import cell_len
@@ -13,6 +14,7 @@ from rich.text import Text
 from fairast_scale.report.document import Bullets, Document, Grid
 
 MAX_ROWS = 40
+PIPED_WIDTH = 120
 GUTTER = 2
 LONG_TEXT = 28
 """A column of longer text may be wrapped down to this width before figures move to a further table."""
@@ -28,7 +30,11 @@ def escape_controls(text: str) -> str:
 def show(document: Document, console: Console | None = None) -> None:
     console = console or Console(highlight=False)
     if not console.is_terminal and "COLUMNS" not in os.environ:
-        console.width = max(console.width, 120)
+        console.width = max(console.width, PIPED_WIDTH)
+    _draw(document, console)
+
+
+def _draw(document: Document, console: Console) -> None:
     console.print(Text(escape_controls(document.title), style="bold underline"))
     for finding in document.findings:
         console.print(Text(escape_controls(finding)))
@@ -47,7 +53,8 @@ def show(document: Document, console: Console | None = None) -> None:
 
 def as_text(document: Document) -> str:
     text = io.StringIO()
-    show(document, Console(file=text, highlight=False, force_jupyter=False))
+    width = None if sys.stdout and sys.stdout.isatty() else PIPED_WIDTH
+    _draw(document, Console(file=text, width=width, highlight=False, force_jupyter=False))
     return text.getvalue()
 
 

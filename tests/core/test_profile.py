@@ -39,6 +39,7 @@ def test_counts_match_pandas_under_any_partitioning(rows, data):
     assert result.cartesian_size == math.prod(frame[name].nunique() or 1 for name in ("g", "y", *result.features))
 
 
+@pytest.mark.filterwarnings("ignore:Sending large graph")  # The table is in memory, and large enough to shuffle.
 def test_distinct_values_are_counted_across_worker_processes(cluster):
     rng = np.random.default_rng(0)
     frame = pd.concat([CORNERS] * 5000).assign(n=rng.integers(0, 9000, 20_000))

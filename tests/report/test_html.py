@@ -94,7 +94,7 @@ def _individual():
 
 def _recommend():
     result = fs.recommend(PLAIN_LOANS, BY_SEX, measure="SP")
-    return result, [percent(result.to_dict()["baseline"]["measures"]["SP"])], ".fa-plot"
+    return result, [percent(result.to_dict()["baseline"]["measures"]["balanced_accuracy"])], ".fa-plot"
 
 
 def _compare():
