@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import fairast_scale as fs
 from fairast_scale.analyses.result import lay_out
 from fairast_scale.report.document import Grid
+from fairast_scale.report.terminal import show
 from fairast_scale.synthetic import hiring_table, lending_table, payroll_table
 from tests.audit.frames import selected, simpson
 
@@ -93,10 +94,11 @@ def test_a_real_gap_inside_the_limits_is_told():
         (payroll_table(1000), {}, {"amount": "salary", "control": "grade"}),
     ],
 )
-def test_each_verdict_stands_on_its_groups_line_in_eighty_columns(table, spec, options, monkeypatch):
+def test_each_verdict_stands_on_its_groups_line_in_eighty_columns(table, spec, options, monkeypatch, capsys):
     monkeypatch.setenv("COLUMNS", "80")
     result = fs.audit(table, fs.Spec(protected=["sex", "ethnicity"], favorable="yes", **spec), search=False, **options)
-    lines = str(result).splitlines()
+    show(result.document())
+    lines = capsys.readouterr().out.splitlines()
     verdicts = [line.split() for line in lines if line.startswith(("F ", "M ")) and line.rstrip()[-1].isalpha()]
     assert max(map(len, lines)) <= 80
     assert len(verdicts) >= 10 and all(any(word[-1].isdigit() or word[-1] == "%" for word in each) for each in verdicts)
