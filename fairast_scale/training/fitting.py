@@ -6,12 +6,10 @@ that might hang, crash, hold the interpreter or fill the worker's memory runs in
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,13 +19,11 @@ from fairast_connectors.runtime.errors import RunError
 from fairast_connectors.runtime.sandbox import FitFailed, isolated, warm_up
 from fairast_connectors.runtime.tasks import active_client, cancelled, slots, task
 from fairast_scale.algorithms.contract import Algorithm, Baseline
-from fairast_scale.algorithms.data import Layout
 from fairast_scale.algorithms.learners import BUILT_IN, Learner
 from fairast_scale.algorithms.problem import Problem
 from fairast_scale.algorithms.registry import CATALOGUE
 from fairast_scale.training.candidates import LeftOut, Trial
 from fairast_scale.training.options import DEFAULT_TIME_LIMIT
-from fairast_scale.training.protocols import PROTOCOLS
 from fairast_scale.training.samples import Entrant, FitConfig, FitSample, fit_base, fit_candidate
 
 _FEW_SLOTS, _QUICK_COST, _MOST_BYTES_ON_THREAD = 4, 5, 300_000_000
@@ -42,18 +38,6 @@ def start_sandboxes(algorithms: Sequence[Algorithm]) -> None:
     if active_client() is None:
         for preload in {each.card.preload for each in algorithms} - {""}:
             warm_up(_imports(preload))
-
-
-@cache
-def load_kernels() -> None:
-    """Have the compiled code loaded, once, while the table is read. That takes as long as a small fit."""
-
-    def load() -> None:
-        with suppress(Exception):  # The step that needs it reports why it cannot be loaded.
-            PROTOCOLS["standard"].neighbours(Layout(np.arange(3), np.ones(3, bool), np.zeros(3, bool)), np.eye(3))
-
-    if active_client() is None:
-        threading.Thread(target=load).start()
 
 
 def _imports(preload: str = "") -> tuple[str, ...]:

@@ -25,7 +25,7 @@ from fairast_scale.stats.goal import Goal
 from fairast_scale.stats.measures import Measure
 from fairast_scale.training.columns import TrainingColumns, usable_rows
 from fairast_scale.training.eligibility import facts_of, shortlist
-from fairast_scale.training.fitting import load_kernels, start_sandboxes
+from fairast_scale.training.fitting import start_sandboxes
 from fairast_scale.training.incumbent import Coverage, incumbent_rule
 from fairast_scale.training.inspection import Inspection, inspect_pool
 from fairast_scale.training.labelled import LabelledReader
@@ -54,7 +54,6 @@ def run_study(
     if options.using is not None:
         table, spec, options, needed = _with_model(table, spec, options)
     columns = columns_in_use(table, spec, needed)
-    load_kernels()
     # Tasks already fill the cores, and sums taken on one thread are the same on every machine.
     with threadpool_limits(1, "blas"):
         return table.scan(columns, lambda snapshot: work(_prepare(table, snapshot, spec, options, learner, exhaustive)))
