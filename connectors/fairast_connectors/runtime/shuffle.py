@@ -1,4 +1,4 @@
-"""Send records from every part to buckets, with tasks and bytes moved in line with the rows.
+"""Send records from every part to buckets, with a bounded number of tasks for each part.
 
 A task for each pair of part and bucket would grow with the square of the table. So the buckets are shared among a few
 receivers: a part sends each receiver one piece, and the receiver reads the pieces from its disk a bucket at a time.
@@ -25,6 +25,8 @@ from fairast_connectors.runtime.tasks import cancelled, slots, task
 
 PARTS_PER_BUCKET = 8
 MOST_RECEIVERS = 64
+BUCKETS_PER_RECEIVER = 16
+"""Dask refuses a task whose inputs exceed a worker's memory, even where they wait on disk."""
 
 Records = NDArray[Any]
 """A one-dimensional array, which may have fields. All records of a shuffle have one type."""
@@ -81,7 +83,8 @@ class Shuffle:
 
     @classmethod
     def of(cls, n_buckets: int, spill: bool) -> Shuffle:
-        return cls(n_buckets, min(n_buckets, 2 * slots(), MOST_RECEIVERS), spill)
+        wanted = max(2 * slots(), -(-n_buckets // BUCKETS_PER_RECEIVER))
+        return cls(n_buckets, min(n_buckets, wanted, MOST_RECEIVERS), spill)
 
     def send(self, by_bucket: Mapping[int, Records]) -> list[ShufflePiece]:
         """Return what a sender's task must yield. It may put other things after the pieces."""
