@@ -242,14 +242,11 @@ class _BinReading(SumBy):
         return super().chunk(Batch(rows.filter(self.wanted[self.plan.group_of(rows), bins[near]])))
 
     def queries(self, schema: pa.Schema) -> Sequence[GroupBy]:
-        wanted = np.where(self.wanted[self.histogram.group, self.histogram.bin - self.lowest], 0, -1)
-        bins = self.plan.merged(wanted, self.histogram.bin, self.histogram.weight, *self._ends)
+        entries = self.histogram
+        wanted = np.where(self.wanted[entries.group, entries.bin - self.lowest], 0, -1)
+        bins = self.plan.merged(wanted, entries.bin, entries.weight, entries.least, entries.greatest)
         spans = tuple(zip(bins.least.tolist(), bins.greatest.tolist(), strict=True))
         return [replace(self._query(schema), where=Within(self.plan.number, spans))]
-
-    @property
-    def _ends(self) -> tuple[Floats, Floats]:
-        return self.histogram.least, self.histogram.greatest
 
     def finalize(self, combined: Grouped) -> Histogram:
         values = Batch(combined.keys).evaluate(self.plan.number)
